@@ -1,1 +1,26 @@
-//! x
+//! Reads profiler output of any known format into one set of Arrow tables.
+//!
+//! [`discover`] turns the paths that a user names into [`Location`]s, and [`read`] turns one
+//! location into [`Trace`]s. Formats are told apart by content, never by file name.
+
+mod builder;
+mod demangle;
+mod diagnostics;
+mod discover;
+mod error;
+mod formats;
+mod input;
+mod json;
+mod options;
+mod sqlite;
+mod tables;
+mod trace;
+
+pub use discover::{Location, discover};
+pub use error::ReadError;
+pub use formats::read;
+pub use options::ReadOptions;
+pub use tables::labels::*;
+pub use tables::schema::*;
+pub use tables::{Table, Text};
+pub use trace::{Source, Trace};

@@ -1,0 +1,152 @@
+//! What every reader fills in, and the rules that hold for all formats.
+
+use std::sync::Arc;
+
+use crate::demangle::{demangle_all, is_mangled};
+use crate::diagnostics::{self, Diagnostics};
+use crate::error::Failure;
+use crate::tables::labels::Severity;
+use crate::tables::schema::*;
+use crate::tables::{Interner, TableBuilder, Text};
+use crate::trace::{Source, Trace};
+
+/// Times stay within this (the year 2116), so that no difference of two overflows.
+const MAX_TIME_NS: i64 = i64::MAX / 2;
+/// Nothing real lasts a year: such a record has lost one of its two timestamps.
+const MAX_DURATION_NS: i64 = 366 * 24 * 3600 * 1_000_000_000;
+
+/// A trace being read. Timed rows go in through the `push_*` methods, which drop lost records.
+#[derive(Default)]
+pub(crate) struct TraceBuilder {
+    pub source: Source,
+    pub texts: Interner,
+    pub devices: TableBuilder<DeviceRow>,
+    pub gpu: TableBuilder<GpuRow>,
+    pub calls: TableBuilder<CallRow>,
+    pub ranges: TableBuilder<RangeRow>,
+    pub allocations: TableBuilder<AllocationRow>,
+    pub samples: TableBuilder<SampleRow>,
+    pub metrics: TableBuilder<MetricRow>,
+    pub totals: TableBuilder<TotalRow>,
+    pub diagnostics: Diagnostics,
+}
+
+#[inline]
+fn is_lost(start_ns: i64, end_ns: i64) -> bool {
+    (start_ns == 0 && end_ns == 0)
+        || end_ns < start_ns
+        || start_ns < -MAX_TIME_NS
+        || end_ns > MAX_TIME_NS
+        || end_ns - start_ns > MAX_DURATION_NS
+}
+
+impl TraceBuilder {
+    /// `position` is the record's byte offset in the input, where it has one.
+    #[inline]
+    pub fn push_gpu(&mut self, row: GpuRow, position: Option<u64>) {
+        if is_lost(row.start_ns, row.end_ns) {
+            self.diagnostics.count(&diagnostics::LOST_RECORDS, position);
+        } else {
+            self.gpu.push(GpuRow { bytes: row.bytes.filter(|&bytes| bytes >= 0), ..row });
+        }
+    }
+
+    #[inline]
+    pub fn push_call(&mut self, row: CallRow, position: Option<u64>) {
+        if is_lost(row.start_ns, row.end_ns) {
+            self.diagnostics.count(&diagnostics::LOST_RECORDS, position);
+        } else {
+            self.calls.push(row);
+        }
+    }
+
+    #[inline]
+    pub fn push_range(&mut self, row: RangeRow, position: Option<u64>) {
+        if is_lost(row.start_ns, row.end_ns) {
+            self.diagnostics.count(&diagnostics::UNFINISHED_RANGES, position);
+        } else {
+            self.ranges.push(row);
+        }
+    }
+
+    /// Adds the rows and diagnostics of the next part of the same input. Returns the ids here of
+    /// that part's strings, indexed by their ids there.
+    pub fn append(&mut self, next: TraceBuilder) -> Vec<Text> {
+        let new_ids = self.texts.absorb(&next.texts);
+        self.devices.append(next.devices, &new_ids);
+        self.gpu.append(next.gpu, &new_ids);
+        self.calls.append(next.calls, &new_ids);
+        self.ranges.append(next.ranges, &new_ids);
+        self.allocations.append(next.allocations, &new_ids);
+        self.samples.append(next.samples, &new_ids);
+        self.metrics.append(next.metrics, &new_ids);
+        self.totals.append(next.totals, &new_ids);
+        self.diagnostics.merge(next.diagnostics);
+        new_ids
+    }
+
+    fn demangle_kernel_names(&mut self) -> Result<(), Failure> {
+        let (ids, mangled): (Vec<Text>, Vec<&str>) =
+            self.texts.ids().map(|id| (id, self.texts.get(id))).filter(|(_, name)| is_mangled(name)).unzip();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let mut new_ids: Vec<Text> = self.texts.ids().collect();
+        for (id, readable) in ids.into_iter().zip(demangle_all(&mangled)?) {
+            new_ids[id.id() as usize] = readable.map_or(id, |name| self.texts.intern(&name));
+        }
+        self.gpu.retext(&new_ids);
+        self.metrics.retext(&new_ids);
+        self.totals.retext(&new_ids);
+        Ok(())
+    }
+
+    /// With `strict`, an input that needed a repair is refused.
+    pub fn finish(mut self, strict: bool) -> Result<Trace, Failure> {
+        self.demangle_kernel_names()?;
+        let mut diagnostics = TableBuilder::default();
+        for found in self.diagnostics.iter() {
+            if strict && found.severity == Severity::Repair {
+                return Err(Failure::new(found.message(), "Without --strict, the undamaged part is used"));
+            }
+            diagnostics.push(DiagnosticRow {
+                code: self.texts.intern(found.code),
+                severity: found.severity,
+                count: found.count,
+                position: found.first_position,
+                message: self.texts.intern(&found.message()),
+            });
+        }
+        let texts = Arc::new(self.texts.finish());
+        let trace = Trace {
+            source: self.source,
+            devices: self.devices.finish(&texts),
+            gpu: self.gpu.finish(&texts),
+            calls: self.calls.finish(&texts),
+            ranges: self.ranges.finish(&texts),
+            allocations: self.allocations.finish(&texts),
+            samples: self.samples.finish(&texts),
+            metrics: self.metrics.finish(&texts),
+            totals: self.totals.finish(&texts),
+            diagnostics: diagnostics.finish(&texts),
+            texts,
+        };
+        refuse_overflowing_sums(&trace)?;
+        Ok(trace)
+    }
+}
+
+/// Lets analyses add up any of these columns of one source in plain 64-bit arithmetic.
+fn refuse_overflowing_sums(trace: &Trace) -> Result<(), Failure> {
+    fn fits(values: impl Iterator<Item = i64>) -> bool {
+        values.map(|value| u128::from(value.unsigned_abs())).sum::<u128>() <= MAX_TIME_NS as u128
+    }
+    let all_fit = fits(trace.gpu.rows().map(|row| row.end_ns - row.start_ns))
+        && fits(trace.gpu.rows().filter_map(|row| row.bytes))
+        && fits(trace.gpu.rows().filter_map(|row| row.collective_bytes))
+        && fits(trace.calls.rows().map(|row| row.end_ns - row.start_ns))
+        && fits(trace.ranges.rows().map(|row| row.end_ns - row.start_ns))
+        && fits(trace.allocations.rows().map(|row| row.bytes))
+        && fits(trace.totals.rows().flat_map(|row| [Some(row.count), row.total_ns, row.bytes]).flatten());
+    if all_fit { Ok(()) } else { Err(Failure::corrupt("its durations or sizes add up to more than any real run's")) }
+}

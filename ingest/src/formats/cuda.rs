@@ -1,0 +1,48 @@
+//! CUDA's vocabulary, which several formats share.
+
+use crate::tables::labels::{CopyDirection, MemoryKind};
+
+/// The short forms of `CUpti_ActivityMemcpyKind` 1 to 10, where `A` is a CUDA array.
+const COPY_KINDS: [&str; 10] = ["HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"];
+
+/// The short form, such as `HtoD`, of a CUPTI copy kind.
+pub(super) fn copy_kind_name(copy_kind: usize) -> Option<&'static str> {
+    COPY_KINDS.get(copy_kind.checked_sub(1)?).copied()
+}
+
+/// The direction that a short form such as `HtoD` stands for.
+pub(super) fn copy_direction(short_form: &[u8]) -> Option<CopyDirection> {
+    Some(match short_form {
+        b"HtoD" | b"HtoA" => CopyDirection::HostToDevice,
+        b"DtoH" | b"AtoH" => CopyDirection::DeviceToHost,
+        b"DtoD" | b"AtoA" | b"AtoD" | b"DtoA" => CopyDirection::DeviceToDevice,
+        b"HtoH" => CopyDirection::HostToHost,
+        b"PtoP" => CopyDirection::PeerToPeer,
+        _ => return None,
+    })
+}
+
+/// A `CUpti_ActivityMemoryKind`. Statically allocated memory counts as its dynamic kind.
+pub(super) fn memory_kind(cupti_kind: i64) -> Option<MemoryKind> {
+    Some(match cupti_kind {
+        1 => MemoryKind::Pageable,
+        2 => MemoryKind::Pinned,
+        3 | 6 => MemoryKind::Device,
+        4 => MemoryKind::Array,
+        5 | 7 => MemoryKind::Managed,
+        _ => return None,
+    })
+}
+
+/// A memory kind as profilers print it: `Pinned`, `Device Static` and so on.
+pub(super) fn memory_kind_named(name: &[u8]) -> Option<MemoryKind> {
+    let first_word = name.trim_ascii().split(|&byte| byte == b' ').next()?;
+    MemoryKind::ALL.iter().copied().find(|kind| kind.label().as_bytes().eq_ignore_ascii_case(first_word))
+}
+
+/// Spells a UUID as `nvidia-smi -L` does. All zeros means that the writer did not know it.
+pub(super) fn gpu_uuid(bytes: &[u8]) -> Option<String> {
+    let value = u128::from_be_bytes(bytes.try_into().ok()?);
+    let hex = format!("{value:032x}");
+    (value != 0).then(|| format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
+}

@@ -1,0 +1,47 @@
+//! Says what a file is when no reader takes it, and what to do about it.
+
+use super::{FORMATS, HEAD_BYTES};
+use crate::error::Failure;
+use crate::input::Input;
+
+/// Packaging that is not undone: the offset and bytes of its magic, its name, and a tool for it.
+const ARCHIVES: &[(usize, &[u8], &str, &str)] = &[
+    (0, b"PK\x03\x04", "a zip archive", "unzip"),
+    (257, b"ustar", "a tar archive", "tar -xf"),
+    (0, b"\xfd7zXZ\0", "compressed with xz", "xz -d"),
+    (0, b"BZh", "compressed with bzip2", "bzip2 -d"),
+];
+
+pub(super) fn unknown(cause: &str) -> Failure {
+    let names: Vec<_> = FORMATS.iter().map(|format| format.name).collect();
+    Failure::unrelated(cause, format!("Give a file that a profiler wrote; the known formats are {}", names.join(", ")))
+}
+
+pub(super) fn explain(input: &mut Input) -> Result<Failure, Failure> {
+    input.peek(HEAD_BYTES)?;
+    if input.is_cut_short() {
+        return Ok(Failure::corrupt("its compressed stream is cut short before anything recognisable"));
+    }
+    let head = input.peek(HEAD_BYTES)?;
+    if head.trim_ascii().is_empty() {
+        return Ok(Failure::unrelated(
+            "the file is empty",
+            "Check that the profiler finished, and that the disk was not full",
+        ));
+    }
+    if head.starts_with(b"version https://git-lfs") {
+        return Ok(Failure::new("it is a Git LFS pointer, not the file itself", "Fetch the file with `git lfs pull`"));
+    }
+    for (offset, magic, what, tool) in ARCHIVES {
+        if head.get(*offset..).is_some_and(|bytes| bytes.starts_with(magic)) {
+            return Ok(Failure::unrelated(
+                format!("it is {what}"),
+                format!("Unpack it with `{tool}`, and name what comes out"),
+            ));
+        }
+    }
+    Ok(match head.trim_ascii_start().first() {
+        Some(b'{' | b'[') => unknown("it looks like JSON, but has no trace events"),
+        _ => unknown("its content is not of a known trace format"),
+    })
+}

@@ -1,0 +1,104 @@
+//! The list of formats, and the way from an input to the reader that recognises it.
+
+mod cuda;
+mod foreign;
+mod nvprof_sqlite;
+mod pytorch;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::builder::TraceBuilder;
+use crate::diagnostics::TRUNCATED;
+use crate::discover::Location;
+use crate::error::{Failure, ReadError};
+use crate::input::Input;
+use crate::json::{Document, Survey};
+use crate::options::ReadOptions;
+use crate::sqlite::{self, Database};
+use crate::trace::Trace;
+
+/// Every format. Among those of one container, the first that recognises an input reads it.
+const FORMATS: &[Format] = &[nvprof_sqlite::FORMAT, pytorch::FORMAT];
+
+/// How much of an input a [`Reader::Stream`] format is shown.
+const HEAD_BYTES: usize = 256 << 10;
+
+struct Format {
+    /// The name in `sources`; part of the JSON output.
+    name: &'static str,
+    reader: Reader,
+}
+
+/// One trace for each run or process in an input.
+type Traces = Result<Vec<TraceBuilder>, Failure>;
+
+/// How a format recognises and reads its inputs, by the container that they come in.
+enum Reader {
+    Sqlite {
+        recognises: fn(&Database) -> bool,
+        read: fn(&Database, &ReadOptions) -> Traces,
+    },
+    ChromeJson {
+        recognises: fn(&Survey) -> bool,
+        read: fn(Document<'_>, &ReadOptions) -> Traces,
+    },
+    /// Text or binary that is read from front to back, and recognised by its first bytes.
+    #[allow(dead_code)]
+    Stream {
+        recognises: fn(&[u8]) -> bool,
+        read: fn(&mut Input, &ReadOptions) -> Traces,
+    },
+}
+
+/// Reads one input, whatever its format. Most hold one trace; some hold several runs.
+pub fn read(location: &Location, options: &ReadOptions) -> Result<Vec<Trace>, ReadError> {
+    read_unlabelled(location, options).map_err(|failure| failure.at(location.label()))
+}
+
+fn read_unlabelled(location: &Location, options: &ReadOptions) -> Result<Vec<Trace>, Failure> {
+    let mut input = Input::open(location, &options.bytes_read)?;
+    let outcome = detect_and_read(&mut input, options);
+    options.bytes_read.fetch_add(location.size_bytes().unwrap_or(0).saturating_sub(input.stored_bytes_read()), Relaxed);
+    let (format, builders) = outcome?;
+    let finish = |mut builder: TraceBuilder| {
+        builder.source.path = location.label();
+        builder.source.format = format;
+        if input.is_cut_short() && !builder.diagnostics.has(&TRUNCATED) {
+            builder.diagnostics.count(&TRUNCATED, None);
+        }
+        builder.finish(options.strict)
+    };
+    builders.into_iter().map(finish).collect()
+}
+
+fn detect_and_read(input: &mut Input, options: &ReadOptions) -> Result<(&'static str, Vec<TraceBuilder>), Failure> {
+    if input.peek(sqlite::MAGIC.len())? == sqlite::MAGIC {
+        let database = Database::open(input)?;
+        for format in FORMATS {
+            if let Reader::Sqlite { recognises, read } = format.reader
+                && recognises(&database)
+            {
+                return Ok((format.name, read(&database, options)?));
+            }
+        }
+        return Err(foreign::unknown("it is a SQLite database, but not of a known profiler"));
+    }
+    if let Some(document) = Document::open(input)? {
+        for format in FORMATS {
+            if let Reader::ChromeJson { recognises, read } = format.reader
+                && recognises(&document.survey)
+            {
+                return Ok((format.name, read(document, options)?));
+            }
+        }
+        return Err(foreign::unknown("it is a Chrome trace, but not of a known profiler"));
+    }
+    for format in FORMATS {
+        if let Reader::Stream { recognises, read } = format.reader
+            && recognises(input.peek(HEAD_BYTES)?)
+        {
+            return Ok((format.name, read(input, options)?));
+        }
+    }
+    Err(foreign::explain(input)?)
+}

@@ -1,0 +1,167 @@
+//! One object of the event array, and the loop that reads a run of them.
+
+use super::recover::{Recovery, recover};
+use super::scan::{Scanner, Stop};
+use super::value::Value;
+use super::{DAMAGED_EVENTS, REPAIRED_VALUES, interleaved, too_deep};
+use crate::diagnostics::Diagnostics;
+use crate::error::Failure;
+
+/// The members of an event, under the names that the Chrome trace format gives them.
+#[derive(Debug, Default)]
+pub(crate) struct Event<'a> {
+    /// The byte offset of its opening brace.
+    pub position: u64,
+    pub ph: Value<'a>,
+    pub cat: Value<'a>,
+    pub name: Value<'a>,
+    pub pid: Value<'a>,
+    pub tid: Value<'a>,
+    /// Microseconds.
+    pub ts: Value<'a>,
+    /// Microseconds.
+    pub dur: Value<'a>,
+    pub id: Value<'a>,
+    /// The members of `args`, keys as written.
+    pub args: Vec<(&'a [u8], Value<'a>)>,
+}
+
+/// What an object that scanned to its closing brace turned out to be.
+#[derive(PartialEq)]
+pub(super) enum Scanned {
+    Event,
+    /// `{}`, with which some writers avoid a trailing comma.
+    Empty,
+    /// A member has two values: the head of one record runs into the tail of another.
+    Spliced,
+}
+
+impl<'a> Event<'a> {
+    /// The member of `args` named `key`, absent if there is none.
+    pub fn arg(&self, key: &str) -> Value<'a> {
+        self.args.iter().find(|(name, _)| *name == key.as_bytes()).map(|&(_, value)| value).unwrap_or_default()
+    }
+
+    /// Start and end in nanoseconds, of an event that has both `ts` and `dur`.
+    #[inline]
+    pub fn span_ns(&self) -> Option<(i64, i64)> {
+        let start_ns = self.ts.micros_as_ns()?;
+        Some((start_ns, start_ns.checked_add(self.dur.micros_as_ns()?)?))
+    }
+
+    /// Refills this event from the object at the scanner, keeping the allocation of `args`.
+    #[inline(always)]
+    pub(super) fn scan(&mut self, scanner: &mut Scanner<'a>) -> Result<Scanned, Stop> {
+        self.args.clear();
+        [self.ph, self.cat, self.name, self.pid, self.tid, self.ts, self.dur, self.id] = Default::default();
+        scanner.expect(b'{')?;
+        let mut has_member = scanner.has_first_item(b'}')?;
+        let mut scanned = if has_member { Scanned::Event } else { Scanned::Empty };
+        while has_member {
+            let mut ignored = Value::default();
+            let slot = match scanner.key()?.raw() {
+                b"ph" => &mut self.ph,
+                b"cat" => &mut self.cat,
+                b"name" => &mut self.name,
+                b"pid" => &mut self.pid,
+                b"tid" => &mut self.tid,
+                b"ts" => &mut self.ts,
+                b"dur" => &mut self.dur,
+                b"id" => &mut self.id,
+                b"args" if scanner.peek()? == b'{' => {
+                    self.scan_args(scanner)?;
+                    has_member = scanner.has_next_item(b'}')?;
+                    continue;
+                }
+                _ => &mut ignored,
+            };
+            let value = scanner.value(1)?;
+            if !slot.is_absent() && *slot != value {
+                scanned = Scanned::Spliced;
+            }
+            *slot = value;
+            has_member = scanner.has_next_item(b'}')?;
+        }
+        Ok(scanned)
+    }
+
+    #[inline(always)]
+    fn scan_args(&mut self, scanner: &mut Scanner<'a>) -> Result<(), Stop> {
+        scanner.at += 1;
+        let mut has_member = scanner.has_first_item(b'}')?;
+        while has_member {
+            let key = scanner.key()?.raw();
+            self.args.push((key, scanner.value(2)?));
+            has_member = scanner.has_next_item(b'}')?;
+        }
+        Ok(())
+    }
+}
+
+/// How a run of events ended. Indices are into the bytes that were scanned.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum RunEnd {
+    /// The bytes ran out. Those from this index on are the beginning of an event.
+    Open(usize),
+    /// The array's closing bracket lies just before this index.
+    Closed(usize),
+}
+
+/// Bytes that begin between two events.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub bytes: &'a [u8],
+    /// The offset of the first byte in the input.
+    pub position: u64,
+    /// Whether the input ends with these bytes.
+    pub is_last: bool,
+}
+
+impl<'a> Run<'a> {
+    /// Calls `visit` with each whole event. No decision rests on where the bytes end, unless the
+    /// input ends there too; that is what makes results independent of the chunking.
+    pub fn scan(self, diagnostics: &mut Diagnostics, mut visit: impl FnMut(&Event<'a>)) -> Result<RunEnd, Failure> {
+        let mut scanner = Scanner::new(self.bytes, 0);
+        let mut event = Event::default();
+        loop {
+            match scanner.peek() {
+                Err(_) => return Ok(RunEnd::Open(self.bytes.len())),
+                Ok(b']') => return Ok(RunEnd::Closed(scanner.at + 1)),
+                Ok(b',') => {
+                    scanner.at += 1;
+                    continue;
+                }
+                Ok(_) => {}
+            }
+            let start = scanner.at;
+            event.position = self.position + start as u64;
+            scanner.repairs = 0;
+            // A brace after a bare quote in a name looks like the event's end; what follows tells.
+            let scanned = event.scan(&mut scanner).and_then(|scanned| match scanner.peek() {
+                Ok(b',' | b']' | b'{') => Ok(scanned),
+                Ok(0) | Err(_) if self.is_last => Ok(scanned),
+                Ok(0) => Err(Stop::OutOfBytes),
+                Ok(_) => Err(Stop::Syntax),
+                Err(stop) => Err(stop),
+            });
+            match scanned {
+                Ok(Scanned::Event) => {
+                    diagnostics.count_many(&REPAIRED_VALUES, scanner.repairs, Some(event.position));
+                    visit(&event);
+                }
+                Ok(Scanned::Empty) => {}
+                Ok(Scanned::Spliced) => return Err(interleaved(event.position)),
+                Err(Stop::TooDeep) => return Err(too_deep(event.position)),
+                Err(Stop::OutOfBytes) => return Ok(RunEnd::Open(start)),
+                Err(Stop::Syntax) => match recover(self.bytes, start, self.is_last) {
+                    Recovery::ResumeAt(next) => {
+                        diagnostics.count(&DAMAGED_EVENTS, Some(event.position));
+                        scanner.at = next;
+                    }
+                    Recovery::OutOfBytes => return Ok(RunEnd::Open(start)),
+                    Recovery::Ambiguous => return Err(interleaved(event.position)),
+                },
+            }
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! The reader against `serde_json`, and on damaged text, at every chunk size.
+
+use fastrand::Rng;
+use serde_json::{Map, Value as Json, json};
+
+use super::{Collector, Document, Event, Value};
+use crate::discover::Location;
+use crate::input::Input;
+
+#[derive(Default, Debug, PartialEq)]
+struct Seen(Vec<Json>);
+
+fn decoded(value: Value<'_>) -> Json {
+    json!(String::from_utf8_lossy(&value.compact()))
+}
+
+impl Collector for Seen {
+    fn event(&mut self, event: &Event<'_>) {
+        let args: Map<_, _> = event
+            .args
+            .iter()
+            .map(|&(key, value)| (String::from_utf8_lossy(key).into_owned(), decoded(value)))
+            .collect();
+        self.0.push(json!({"name": event.name.text(), "ts_ns": event.ts.micros_as_ns(), "args": args}));
+    }
+
+    fn append(&mut self, next: Self) {
+        self.0.extend(next.0);
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    events: Vec<Json>,
+    /// Code, count and position.
+    faults: Vec<(&'static str, u64, Option<u64>)>,
+    base_ns: Option<i64>,
+}
+
+fn read_in_chunks(text: &[u8], chunk_bytes: usize) -> Result<Outcome, String> {
+    let mut input = Input::open(&Location::in_memory("test", text), &Default::default()).map_err(|e| e.to_string())?;
+    let mut document = Document::open(&mut input).map_err(|e| e.to_string())?.ok_or("not a trace")?;
+    document.chunk_bytes = chunk_bytes;
+    let (seen, members, diagnostics) = document.read::<Seen>().map_err(|e| e.to_string())?;
+    let faults = diagnostics.iter().map(|found| (found.code, found.count, found.first_position)).collect();
+    Ok(Outcome { events: seen.0, faults, base_ns: members.get("base").int() })
+}
+
+/// Reads `text` with every chunk size, which puts a boundary at every byte, and with 1 and 4 threads.
+fn read(text: impl AsRef<[u8]>) -> Result<Outcome, String> {
+    let text = text.as_ref();
+    let whole = read_in_chunks(text, 1 << 16);
+    for (threads, stride) in [(1, 1), (4, 23)] {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            for chunk_bytes in (1..=text.len()).step_by(stride) {
+                let context = String::from_utf8_lossy(text);
+                assert_eq!(read_in_chunks(text, chunk_bytes), whole, "chunks of {chunk_bytes} in {context}");
+            }
+        });
+    }
+    whole
+}
+
+fn awkward_text(random: &mut Rng) -> String {
+    let pieces = [
+        "a",
+        "kernel_name_longer_than_a_block",
+        "},{",
+        "}, {\"ph\":\"X\"}",
+        "]",
+        "\\",
+        "\"",
+        "\n",
+        "é",
+        "😀",
+        "\u{1}",
+        " ",
+    ];
+    (0..random.usize(0..4)).map(|_| pieces[random.usize(..pieces.len())]).collect()
+}
+
+fn awkward_value(random: &mut Rng, depth: usize) -> Json {
+    match random.usize(0..if depth < 3 { 7 } else { 4 }) {
+        0 => json!(awkward_text(random)),
+        1 => json!(random.i64(..)),
+        2 => json!(random.f64() * 1e-9),
+        3 => json!(random.bool()),
+        4 => json!([{"ph": "X", "ts": 1}, {"ph": "X", "ts": 2}]),
+        5 => (0..random.usize(0..3)).map(|_| awkward_value(random, depth + 1)).collect(),
+        _ => json!({"k": awkward_value(random, depth + 1)}),
+    }
+}
+
+/// Writes `value` with shuffled members and random white space.
+fn write_loosely(value: &Json, random: &mut Rng, shuffle_depth: usize, out: &mut String) {
+    let space = |random: &mut Rng| ["", "", " ", "\n    ", "\r\n\t", "                    "][random.usize(..6)];
+    out.push_str(space(random));
+    let (brackets, mut items): (_, Vec<_>) = match value {
+        Json::Array(items) => (['[', ']'], items.iter().map(|item| (None, item)).collect()),
+        Json::Object(members) => (['{', '}'], members.iter().map(|(key, item)| (Some(key), item)).collect()),
+        scalar => return out.push_str(&(scalar.to_string() + space(random))),
+    };
+    if value.is_object() && shuffle_depth > 0 {
+        random.shuffle(&mut items);
+    }
+    out.push(brackets[0]);
+    for (index, (key, item)) in items.into_iter().enumerate() {
+        out.push_str(if index > 0 { "," } else { "" });
+        if let Some(key) = key {
+            out.push_str(&format!("{}\"{key}\"{}:", space(random), space(random)));
+        }
+        write_loosely(item, random, shuffle_depth.saturating_sub(1), out);
+    }
+    out.push(brackets[1]);
+    out.push_str(space(random));
+}
+
+#[test]
+fn agrees_with_serde_json_at_every_chunk_boundary() {
+    for seed in 0..25 {
+        let mut random = Rng::with_seed(seed);
+        let event = |random: &mut Rng| {
+            let args = json!({"a": awkward_value(random, 0), "b": awkward_value(random, 0)});
+            json!({"ph": "X", "name": awkward_text(random), "ts": random.u32(..), "extra": awkward_value(random, 2), "args": args})
+        };
+        let events: Vec<_> = (0..random.usize(1..5)).map(|_| event(&mut random)).collect();
+        let document = json!({"traceEvents": events, "base": seed, "note": awkward_text(&mut random)});
+        let mut text = String::new();
+        write_loosely(&document, &mut random, 4, &mut text);
+
+        let reference: Json = serde_json::from_str(&text).unwrap();
+        let spelled = |(key, value): (&String, &Json)| {
+            (key.clone(), json!(value.as_str().map_or(value.to_string(), str::to_owned)))
+        };
+        let expected = reference["traceEvents"].as_array().unwrap().iter().zip(&events).map(|(parsed, original)| {
+            // Floats come from the original, as serde_json may parse one a last digit off.
+            let args: Map<_, _> = original["args"].as_object().unwrap().iter().map(spelled).collect();
+            json!({"name": parsed["name"], "ts_ns": parsed["ts"].as_i64().unwrap() * 1000, "args": args})
+        });
+        let expected = Outcome { events: expected.collect(), faults: vec![], base_ns: Some(seed as i64) };
+        assert_eq!(read(&text), Ok(expected), "{text}");
+    }
+}
+
+#[test]
+fn random_damage_never_panics_or_depends_on_chunking() {
+    let sound = between_two_events(r#"{"ph": "X", "name": "b\n", "ts": 2.5, "args": {"d": [[1], {"x": -1e3}]}}"#);
+    let mut random = Rng::with_seed(7);
+    for _ in 0..1500 {
+        let mut text = sound.clone().into_bytes();
+        for _ in 0..random.usize(1..4) {
+            let at = random.usize(..text.len());
+            text.splice(at..at + random.usize(..2), random.choice(*b"\"\\{}[],:x\0\xff").filter(|_| random.bool()));
+        }
+        let chunk_bytes = random.usize(1..80);
+        assert_eq!(
+            read_in_chunks(&text, chunk_bytes),
+            read_in_chunks(&text, 1 << 16),
+            "{}",
+            String::from_utf8_lossy(&text)
+        );
+    }
+}
+
+const BEFORE: &str = r#"{"traceEvents": [{"ph": "X", "name": "a", "ts": 1}, "#;
+const POSITION: Option<u64> = Some(BEFORE.len() as u64);
+
+fn between_two_events(middle: &str) -> String {
+    format!(r#"{BEFORE}{middle}, {{"ph": "X", "name": "z", "ts": 9}}], "base": 5}}"#)
+}
+
+fn names(outcome: &Outcome) -> Vec<&str> {
+    outcome.events.iter().map(|event| event["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_damaged_event_costs_only_itself() {
+    for damaged in [
+        r#"{"ph": "X", "name": "{"mode": "fast"}(7): forward", "ts": 2}"#,
+        r#"{"ph": "X", "name": "odd " quote", "ts": 2, "args": {"a": [{"b": 1}, {"b": 2}]}}"#,
+        r#"{"ph": "X", "name": "closes"} early", "ts": 2}"#,
+        r#"{"ph": "X", "name": "b", "ts": 2, "args": {"a": }}"#,
+        r#"{"ph": "X", "name": "b", "ts": 2, "args": {}"#,
+        r#"{"ph": "X", "name": "C:\dir\", "ts": 2}"#,
+    ] {
+        let outcome = read(between_two_events(damaged)).unwrap();
+        assert_eq!(names(&outcome), ["a", "z"], "{damaged}");
+        assert_eq!((outcome.faults, outcome.base_ns), (vec![("damaged_events", 1, POSITION)], Some(5)), "{damaged}");
+    }
+}
+
+#[test]
+fn damaged_neighbours_and_a_damaged_last_event_are_counted() {
+    let damaged = r#"{"ph": "X", "name": "x"y", "ts": 2}"#;
+    let outcome =
+        read(format!(r#"{BEFORE}{damaged}, {damaged}], "gpus": [{{"id": 0}}, {{"id": 1}}], "base": 5}}"#)).unwrap();
+    assert_eq!(names(&outcome), ["a"]);
+    assert_eq!((outcome.faults, outcome.base_ns), (vec![("damaged_events", 2, POSITION)], Some(5)));
+}
+
+#[test]
+fn flawed_values_are_repaired_and_counted() {
+    for (flawed, name) in [
+        (&br#""name": "lib\utils\tools.py""#[..], r"lib\utils\tools.py"),
+        (b"\"name\": \"two\nlines\"", "two\nlines"),
+        (b"\"name\": \"bad\xf0byte\"", "bad\u{fffd}byte"),
+        (br#""name": "b", "args": {"rate": -inf}"#, "b"),
+        (br#""name": "b", "dur": nan"#, "b"),
+    ] {
+        let outcome = read([BEFORE.as_bytes(), br#"{"ph": "X", "#, flawed, b"}]}"].concat()).unwrap();
+        assert_eq!(names(&outcome), ["a", name]);
+        assert_eq!(outcome.faults, [("repaired_values", 1, POSITION)]);
+    }
+}
+
+#[test]
+fn escaped_surrogate_pairs_decode() {
+    let outcome = read(between_two_events(r#"{"ph": "X", "name": "\ud83d\ude00\u00e9\ud83d"}"#)).unwrap();
+    assert_eq!(names(&outcome), ["a", "😀é\u{fffd}", "z"]);
+}
+
+#[test]
+fn a_file_cut_anywhere_keeps_its_whole_events_and_says_so() {
+    let text = between_two_events(r#"{"ph": "X", "name": "b", "ts": 2}"#);
+    for len in BEFORE.len()..text.len() {
+        let outcome = read_in_chunks(&text.as_bytes()[..len], 16).unwrap();
+        assert_eq!(outcome.events.len(), text[..len].matches('}').count(), "{}", &text[..len]);
+        assert!(matches!(outcome.faults[..], [("truncated", 1, _)]), "{}", &text[..len]);
+    }
+}
+
+#[test]
+fn an_unclosed_bare_array_and_an_empty_event_are_legal() {
+    for text in [r#"[{"ph": "X", "name": "a"},"#, r#"[{"ph": "X", "name": "a"}, {}]"#] {
+        let outcome = read(text).unwrap();
+        assert_eq!((names(&outcome), &outcome.faults[..]), (vec!["a"], &[][..]));
+    }
+}
+
+#[test]
+fn damaged_metadata_costs_no_event_and_no_later_member() {
+    let log = r#""INFO": ["started "now" on host", "ok"]"#;
+    let events = r#""traceEvents": [{"ph": "X", "name": "a"}]"#;
+    for text in [format!(r#"{{{log}, {events}, "base": 5}}"#), format!(r#"{{{events}, {log}, "base": 5}}"#)] {
+        let outcome = read(text).unwrap();
+        assert_eq!((names(&outcome), outcome.base_ns), (vec!["a"], Some(5)));
+        assert!(matches!(outcome.faults[..], [("damaged_metadata", 1, _)]));
+    }
+}
+
+#[test]
+fn damage_that_spans_events_is_refused() {
+    for spliced in [
+        r#"{"name": "b", "cat": "Dev    {"name": "c", "cat": "operator", "ph": "B", "ts": 3}"#,
+        r#"{"ph": "X", "name": "b", "ts": 2, "name": "c", "ts": 3}"#,
+        "{\"ph\": \"X\", \"name\": \0\0\0\0 \"ts\": 3}",
+    ] {
+        assert!(read(between_two_events(spliced)).unwrap_err().contains("interleaved"), "{spliced}");
+    }
+    let two_files = between_two_events("{}").repeat(2);
+    assert!(read(two_files).unwrap_err().contains("more events follow"));
+}
+
+#[test]
+fn limits_and_fragments_are_named() {
+    let deep = between_two_events(&format!(r#"{{"args": {}"#, "[".repeat(100_000)));
+    assert!(read_in_chunks(deep.as_bytes(), 4096).unwrap_err().contains("nested deeper"));
+    let fragment = br#"{"name": "a", "ph": "B", "pid": 1}, {"name": "a", "ph": "E", "pid": 1}"#;
+    assert!(read_in_chunks(fragment, 4096).unwrap_err().contains("fragment"));
+}

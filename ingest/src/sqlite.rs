@@ -1,0 +1,164 @@
+//! Opens a profiler's SQLite file without ever writing to it or beside it.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fmt::Write as _;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags};
+use tempfile::TempDir;
+
+use crate::error::Failure;
+use crate::input::{Input, SeekableFile};
+
+pub(crate) const MAGIC: &[u8] = b"SQLite format 3\0";
+const HEADER_BYTES: usize = 100;
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        Failure::corrupt(format!("SQLite reports \"{error}\""))
+    }
+}
+
+/// An open database. Writers add and drop tables and columns between versions, so both are optional.
+pub(crate) struct Database {
+    connection: Connection,
+    tables: HashSet<String>,
+    _file: SeekableFile,
+    _recovered_copy: Option<TempDir>,
+}
+
+impl Database {
+    pub fn open(input: &mut Input) -> Result<Self, Failure> {
+        let declared_bytes = declared_size_bytes(input.peek(HEADER_BYTES)?);
+        let file = input.as_file()?;
+        let recovered_copy = copy_with_journal(file.path())?;
+        let connection = match &recovered_copy {
+            Some(folder) => Connection::open(folder.path().join(COPY_NAME))?,
+            None => {
+                let actual_bytes = fs::metadata(file.path())?.len();
+                if actual_bytes < declared_bytes {
+                    return Err(Failure::corrupt(format!(
+                        "this SQLite database is cut short, at {actual_bytes} of {declared_bytes} bytes"
+                    )));
+                }
+                let flags =
+                    OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+                Connection::open_with_flags(immutable_uri(file.path())?, flags)?
+            }
+        };
+        // Views and virtual tables are left out: they would run code that the file supplies.
+        let tables = connection
+            .prepare("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0")?
+            .query_map([], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        Ok(Self { connection, tables, _file: file, _recovered_copy: recovered_copy })
+    }
+
+    pub fn has_table(&self, table: &str) -> bool {
+        self.tables.contains(table)
+    }
+
+    pub fn row_count(&self, table: &str) -> Result<u64, Failure> {
+        if !self.has_table(table) {
+            return Ok(0);
+        }
+        let count: i64 =
+            self.connection.query_row(&format!("SELECT count(*) FROM \"{table}\""), [], |row| row.get(0))?;
+        Ok(count.unsigned_abs())
+    }
+
+    /// Calls `visit` with the named cells of each row, in stored order. An absent table has no
+    /// rows, and an absent column is null.
+    pub fn scan<const N: usize>(
+        &self,
+        table: &str,
+        columns: [&str; N],
+        mut visit: impl FnMut([Cell<'_>; N]),
+    ) -> Result<(), Failure> {
+        if !self.has_table(table) {
+            return Ok(());
+        }
+        let present: HashSet<String> = self
+            .connection
+            .prepare("SELECT name FROM pragma_table_info(?1)")?
+            .query_map([table], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        let selected =
+            columns.map(|name| if present.contains(name) { format!("\"{name}\"") } else { "NULL".to_owned() });
+        let mut statement =
+            self.connection.prepare(&format!("SELECT {} FROM \"{table}\" NOT INDEXED", selected.join(",")))?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            visit(std::array::from_fn(|index| Cell(row.get_ref(index).unwrap_or(ValueRef::Null))));
+        }
+        Ok(())
+    }
+}
+
+/// One value of a row. Asking for another type than it has gives `None`.
+#[derive(Clone, Copy)]
+pub(crate) struct Cell<'a>(ValueRef<'a>);
+
+impl<'a> Cell<'a> {
+    #[inline]
+    pub fn int<T: TryFrom<i64>>(self) -> Option<T> {
+        match self.0 {
+            ValueRef::Integer(value) => value.try_into().ok(),
+            _ => None,
+        }
+    }
+
+    /// The content of a text or a blob.
+    pub fn bytes(self) -> Option<&'a [u8]> {
+        match self.0 {
+            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+}
+
+/// The size that the header promises, or just a header's where an old writer did not keep it.
+fn declared_size_bytes(header: &[u8]) -> u64 {
+    let Some(header) = header.first_chunk::<HEADER_BYTES>() else { return HEADER_BYTES as u64 };
+    let number = |at: usize, len: usize| header[at..at + len].iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
+    let page_bytes = if number(16, 2) == 1 { 65_536 } else { number(16, 2) };
+    let page_count_is_current = number(24, 4) == number(92, 4);
+    if page_count_is_current { page_bytes * number(28, 4) } else { HEADER_BYTES as u64 }
+}
+
+/// `immutable` keeps SQLite from taking locks or creating files, so a read-only folder works.
+fn immutable_uri(path: &Path) -> Result<String, Failure> {
+    let mut uri = "file:".to_owned();
+    for &byte in fs::canonicalize(path)?.as_os_str().as_encoded_bytes() {
+        if byte.is_ascii_alphanumeric() || byte == b'/' {
+            uri.push(char::from(byte));
+        } else {
+            let _ = write!(uri, "%{byte:02X}");
+        }
+    }
+    Ok(uri + "?immutable=1")
+}
+
+const COPY_NAME: &str = "trace";
+
+/// A writer that was killed leaves a journal, without which the database is stale or half
+/// updated. Applying it writes, so that happens in a copy.
+fn copy_with_journal(path: &Path) -> Result<Option<TempDir>, Failure> {
+    for suffix in ["-wal", "-journal"] {
+        let mut journal = OsString::from(path);
+        journal.push(suffix);
+        let journal = PathBuf::from(journal);
+        if fs::metadata(&journal).is_ok_and(|metadata| metadata.len() > 0) {
+            let folder = TempDir::new()?;
+            for (from, name) in [(path, COPY_NAME.to_owned()), (&journal, format!("{COPY_NAME}{suffix}"))] {
+                // Not `fs::copy`, which would carry a read-only mode over.
+                std::io::copy(&mut fs::File::open(from)?, &mut fs::File::create(folder.path().join(name))?)?;
+            }
+            return Ok(Some(folder));
+        }
+    }
+    Ok(None)
+}

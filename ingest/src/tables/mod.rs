@@ -1,0 +1,127 @@
+//! Typed tables whose columns are Arrow buffers.
+//!
+//! A reader pushes plain row structs into a [`TableBuilder`]. The finished [`Table`] gives the
+//! same memory back as rows, for sweeps, or as a `RecordBatch`, for queries and export.
+
+mod column;
+pub mod labels;
+pub mod schema;
+mod text;
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
+use arrow_schema::{Field, Schema};
+
+pub(crate) use text::Interner;
+pub use text::Text;
+
+/// A row type. Only the `table!` macro in [`schema`] implements it.
+pub trait Row: Copy + Default + 'static {
+    /// The table's name in exports.
+    const TABLE: &'static str;
+    type Growing: Default + Send;
+    type Frozen: Send + Sync;
+
+    fn fields() -> Vec<Field>;
+    fn push(self, columns: &mut Self::Growing);
+    fn retext(columns: &mut Self::Growing, new_ids: &[Text]);
+    fn append(columns: &mut Self::Growing, more: Self::Growing);
+    fn freeze(columns: Self::Growing) -> Self::Frozen;
+    fn get(columns: &Self::Frozen, index: usize) -> Self;
+    fn arrays(columns: &Self::Frozen, texts: &ArrayRef) -> Vec<ArrayRef>;
+}
+
+/// A table that is still being read.
+#[derive(Default)]
+pub(crate) struct TableBuilder<R: Row> {
+    columns: R::Growing,
+    len: usize,
+}
+
+impl<R: Row> TableBuilder<R> {
+    #[inline]
+    pub fn push(&mut self, row: R) {
+        row.push(&mut self.columns);
+        self.len += 1;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Replaces each text id `n` by `new_ids[n]`.
+    pub fn retext(&mut self, new_ids: &[Text]) {
+        R::retext(&mut self.columns, new_ids);
+    }
+
+    /// Adds the rows of `more`, whose text ids `new_ids` translates into this table's.
+    pub fn append(&mut self, mut more: Self, new_ids: &[Text]) {
+        more.retext(new_ids);
+        R::append(&mut self.columns, more.columns);
+        self.len += more.len;
+    }
+
+    /// Edits every row, for facts that only turn up later in the input.
+    pub fn revise(&mut self, mut edit: impl FnMut(&mut R)) {
+        let old = std::mem::take(self);
+        let columns = R::freeze(old.columns);
+        for index in 0..old.len {
+            let mut row = R::get(&columns, index);
+            edit(&mut row);
+            self.push(row);
+        }
+    }
+
+    pub fn finish(self, texts: &Arc<LargeStringArray>) -> Table<R> {
+        Table { columns: R::freeze(self.columns), len: self.len, texts: Arc::clone(texts) }
+    }
+}
+
+/// One finished table of a [`Trace`](crate::Trace). Rows keep the input's order.
+pub struct Table<R: Row> {
+    columns: R::Frozen,
+    len: usize,
+    texts: Arc<LargeStringArray>,
+}
+
+impl<R: Row> Table<R> {
+    /// The table's name in exports, such as `gpu`.
+    pub fn name(&self) -> &'static str {
+        R::TABLE
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The row at `index`, which must be below [`len`](Self::len).
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> R {
+        debug_assert!(index < self.len);
+        R::get(&self.columns, index)
+    }
+
+    /// Every row. Columns that the caller does not look at cost nothing in an optimised build.
+    #[inline(always)]
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = R> + Clone + '_ {
+        (0..self.len).map(
+            #[inline(always)]
+            |index| R::get(&self.columns, index),
+        )
+    }
+
+    /// The table as Arrow, without a copy. The key of a dictionary column is the value's
+    /// [`Text::id`], or its label's discriminant.
+    pub fn batch(&self) -> RecordBatch {
+        let texts: ArrayRef = self.texts.clone();
+        RecordBatch::try_new(Arc::new(Schema::new(R::fields())), R::arrays(&self.columns, &texts))
+            .expect("fields and arrays come from one declaration")
+    }
+}

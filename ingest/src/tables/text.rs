@@ -1,0 +1,116 @@
+//! Interned strings: all text columns of a trace share one dictionary.
+
+use std::hash::BuildHasher;
+
+use arrow_array::LargeStringArray;
+use arrow_buffer::{Buffer, OffsetBuffer};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+/// A string of one trace; [`Trace::text`](crate::Trace::text) spells it. The default is `""`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Text(u32);
+
+impl Text {
+    /// The key that stands for this string in the trace's dictionary columns.
+    #[inline(always)]
+    pub fn id(self) -> u32 {
+        self.0
+    }
+
+    /// The string behind a dictionary key.
+    #[inline(always)]
+    pub fn from_id(id: u32) -> Self {
+        Self(id)
+    }
+}
+
+/// Gives each distinct string one [`Text`], in order of first appearance.
+pub(crate) struct Interner {
+    joined: String,
+    offsets: Vec<i64>,
+    /// Each entry keeps its hash, so that growing the table does not hash long names again.
+    ids: HashTable<(u64, Text)>,
+    hasher: RandomState,
+    numbers: foldhash::HashMap<i64, Text>,
+}
+
+impl Default for Interner {
+    fn default() -> Self {
+        let mut interner = Self {
+            joined: String::new(),
+            offsets: vec![0],
+            ids: HashTable::new(),
+            hasher: RandomState::default(),
+            numbers: foldhash::HashMap::default(),
+        };
+        interner.intern("");
+        interner
+    }
+}
+
+impl Interner {
+    pub fn intern(&mut self, text: &str) -> Text {
+        self.intern_bytes(text.as_bytes())
+    }
+
+    /// Invalid UTF-8 becomes U+FFFD. Only a string's first appearance pays for that check.
+    #[inline]
+    pub fn intern_bytes(&mut self, bytes: &[u8]) -> Text {
+        let hash = self.hasher.hash_one(bytes);
+        match self.ids.find(hash, |&(_, id)| self.joined.as_bytes()[self.span(id)] == *bytes) {
+            Some(&(_, id)) => id,
+            None => self.insert(hash, bytes),
+        }
+    }
+
+    #[cold]
+    fn insert(&mut self, hash: u64, bytes: &[u8]) -> Text {
+        let Ok(text) = std::str::from_utf8(bytes) else {
+            return self.intern(&String::from_utf8_lossy(bytes));
+        };
+        let id = Text(self.len() as u32);
+        self.joined.push_str(text);
+        self.offsets.push(self.joined.len() as i64);
+        self.ids.insert_unique(hash, (hash, id), |&(hash, _)| hash);
+        id
+    }
+
+    /// The decimal spelling of a process or thread id.
+    pub fn intern_number(&mut self, number: i64) -> Text {
+        if let Some(&id) = self.numbers.get(&number) {
+            return id;
+        }
+        let id = self.intern(&number.to_string());
+        self.numbers.insert(number, id);
+        id
+    }
+
+    #[inline]
+    fn span(&self, id: Text) -> std::ops::Range<usize> {
+        let index = id.0 as usize;
+        self.offsets[index] as usize..self.offsets[index + 1] as usize
+    }
+
+    pub fn get(&self, id: Text) -> &str {
+        &self.joined[self.span(id)]
+    }
+
+    fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Text> + use<> {
+        (0..self.len() as u32).map(Text)
+    }
+
+    /// Takes in every string of `other`, and returns their ids here, indexed by their ids there.
+    pub fn absorb(&mut self, other: &Interner) -> Vec<Text> {
+        other.ids().map(|id| self.intern(other.get(id))).collect()
+    }
+
+    pub fn finish(self) -> LargeStringArray {
+        let offsets = OffsetBuffer::new(self.offsets.into());
+        LargeStringArray::new(offsets, Buffer::from_vec(self.joined.into_bytes()), None)
+    }
+}
