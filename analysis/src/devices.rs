@@ -1,0 +1,217 @@
+//! Busy time and utilization of each GPU. Busy time is a union of intervals, never a sum.
+
+use std::collections::BTreeMap;
+
+use kernscope_ingest::GpuKind;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::intervals::{IntervalSet, Span};
+use crate::run::Analysis;
+use crate::scope::Scope;
+use crate::source::SourceInfo;
+use crate::units::ratio;
+use crate::warning::Warning;
+
+/// When one GPU did each kind of work.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Activity {
+    /// Kernels other than communication, and whole-graph launches.
+    pub compute: IntervalSet,
+    pub communication: IntervalSet,
+    /// The union of those two.
+    pub kernels: IntervalSet,
+    /// Copies and memsets.
+    pub transfers: IntervalSet,
+    /// A kernel can be too short for the clock, and leave no interval.
+    pub ran_kernel: bool,
+}
+
+impl Activity {
+    pub fn by_device(scope: &Scope<'_>) -> BTreeMap<i32, Activity> {
+        let is_communication = scope.by_name(|name| scope.is_communication(name));
+        let mut spans: BTreeMap<i32, [Vec<Span>; 3]> = BTreeMap::new();
+        for row in scope.trace.gpu.rows().filter(|row| scope.is_timeline() && scope.selection.has_device(row.device)) {
+            let [compute, communication, transfers] = spans.entry(row.device).or_default();
+            let list = match row.kind {
+                GpuKind::Copy | GpuKind::Memset => transfers,
+                GpuKind::Kernel if is_communication(row.name) => communication,
+                _ => compute,
+            };
+            list.push(Span::new(row.start_ns, row.end_ns));
+        }
+        let activity = |spans: [Vec<Span>; 3]| {
+            let ran_kernel = !spans[0].is_empty() || !spans[1].is_empty();
+            let [compute, communication, transfers] = spans.map(IntervalSet::from_iter);
+            Activity { kernels: compute.union(&communication), compute, communication, transfers, ran_kernel }
+        };
+        spans.into_iter().map(|(device, spans)| (device, activity(spans))).collect()
+    }
+
+    /// The part inside `window`, on a clock that is `offset_ns` ahead.
+    fn excerpt(&self, window: Span, offset_ns: i64) -> Activity {
+        let cut = |set: &IntervalSet| set.within(window).map(|span| span.shifted(offset_ns)).collect();
+        Activity {
+            compute: cut(&self.compute),
+            communication: cut(&self.communication),
+            kernels: cut(&self.kernels),
+            transfers: cut(&self.transfers),
+            ran_kernel: self.ran_kernel,
+        }
+    }
+
+    fn join(&mut self, other: &Activity) {
+        self.compute = self.compute.union(&other.compute);
+        self.communication = self.communication.union(&other.communication);
+        self.kernels = self.kernels.union(&other.kernels);
+        self.transfers = self.transfers.union(&other.transfers);
+        self.ran_kernel |= other.ran_kernel;
+    }
+}
+
+/// How busy one GPU was in its window.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct DeviceUse {
+    /// The index of its source.
+    pub source: usize,
+    /// Its number in that source.
+    pub device: i32,
+    /// Its model.
+    pub name: Option<String>,
+    /// The time in which any kernel or whole-graph launch ran.
+    pub kernel_busy_ns: i64,
+    /// The same, with copies and memsets.
+    pub busy_ns: i64,
+    /// `kernel_busy_ns` over `window_ns`.
+    pub gpu_utilization: Option<f64>,
+    /// The time in which a communication kernel ran.
+    pub communication_ns: i64,
+    /// The part of that in which no compute kernel ran.
+    pub exposed_communication_ns: i64,
+    /// The window of its source, or the span of the windows of all that shared it.
+    pub window_ns: i64,
+    /// Further sources that ran on this GPU at the same time, whose work is included.
+    pub shared_with: Vec<usize>,
+    #[serde(skip)]
+    ran_kernel: bool,
+}
+
+impl DeviceUse {
+    pub(crate) fn measure(device: i32, activity: &Activity, window: Span) -> Self {
+        let kernel_busy_ns = activity.kernels.length_within_ns(window);
+        let copy_only = |span| activity.kernels.gaps(span).map(Span::length_ns);
+        Self {
+            device,
+            kernel_busy_ns,
+            busy_ns: kernel_busy_ns + activity.transfers.within(window).flat_map(copy_only).sum::<i64>(),
+            gpu_utilization: ratio(kernel_busy_ns, window.length_ns()),
+            communication_ns: activity.communication.length_within_ns(window),
+            exposed_communication_ns: kernel_busy_ns - activity.compute.length_within_ns(window),
+            window_ns: window.length_ns(),
+            ran_kernel: activity.ran_kernel,
+            ..Self::default()
+        }
+    }
+
+    /// The mean over the devices that ran a kernel; 0 if there were only copies.
+    pub fn mean_utilization(devices: &[DeviceUse]) -> Option<f64> {
+        let any_kernel = devices.iter().any(|device| device.ran_kernel);
+        let counted = devices.iter().filter(|device| device.ran_kernel == any_kernel);
+        crate::statistics::mean(&counted.filter_map(|device| device.gpu_utilization).collect::<Vec<_>>())
+    }
+}
+
+/// The use of each GPU that did any work, in the order of the sources.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Devices;
+
+/// One GPU of one source.
+#[derive(Debug)]
+pub struct DevicePart {
+    alone: DeviceUse,
+    /// Kept only for a GPU that can be recognised in another source.
+    shareable: Option<Shareable>,
+}
+
+/// Times here are Unix times.
+#[derive(Debug)]
+struct Shareable {
+    uuid: String,
+    window: Span,
+    activity: Activity,
+}
+
+pub(crate) fn device_name(scope: &Scope<'_>, device: i32) -> Option<String> {
+    let row = scope.trace.devices.rows().find(|row| row.device == device)?;
+    Some(scope.trace.text(row.name?).to_owned())
+}
+
+/// Measures each selected GPU of a source over `window`.
+pub(crate) fn measure_all(scope: &Scope<'_>, window: Span) -> Vec<DevicePart> {
+    let trace = scope.trace;
+    let part = |(&device, activity): (&i32, &Activity)| {
+        let uuid = trace.devices.rows().find(|row| row.device == device).and_then(|row| row.uuid);
+        let shareable = uuid.zip(trace.source.clock_origin_ns).map(|(uuid, origin_ns)| Shareable {
+            uuid: trace.text(uuid).to_owned(),
+            window: window.shifted(origin_ns),
+            activity: activity.excerpt(window, origin_ns),
+        });
+        DevicePart {
+            alone: DeviceUse { name: device_name(scope, device), ..DeviceUse::measure(device, activity, window) },
+            shareable,
+        }
+    };
+    scope.activity().iter().map(part).collect()
+}
+
+/// Lists the GPUs of all sources. Sources that used one GPU in overlapping windows share one
+/// union; runs that merely followed each other on it stay apart.
+pub(crate) fn join_shared(parts: Vec<Vec<DevicePart>>) -> Vec<DeviceUse> {
+    let (mut devices, mut shareable) = (Vec::new(), Vec::new());
+    for (source, parts) in parts.into_iter().enumerate() {
+        for part in parts {
+            let alone = DeviceUse { source, ..part.alone };
+            match part.shareable {
+                Some(shared) => shareable.push((shared, alone)),
+                None => devices.push(alone),
+            }
+        }
+    }
+    shareable.sort_by(|(a, _), (b, _)| (&a.uuid, a.window).cmp(&(&b.uuid, b.window)));
+    shareable.dedup_by(|(next, next_use), (kept, kept_use)| {
+        let shares = next.uuid == kept.uuid && next.window.overlap(kept.window).is_some();
+        if shares {
+            kept.window = kept.window.hull(next.window);
+            kept.activity.join(&next.activity);
+            if next_use.source < kept_use.source {
+                (next_use.source, kept_use.source, kept_use.device) =
+                    (kept_use.source, next_use.source, next_use.device);
+            }
+            kept_use.shared_with.push(next_use.source);
+        }
+        shares
+    });
+    devices.extend(shareable.into_iter().map(|(shared, DeviceUse { source, device, name, shared_with, .. })| {
+        DeviceUse { source, name, shared_with, ..DeviceUse::measure(device, &shared.activity, shared.window) }
+    }));
+    devices.sort_by_key(|device| (device.source, device.device));
+    devices
+}
+
+impl Analysis for Devices {
+    type Part = Vec<DevicePart>;
+    type Output = Vec<DeviceUse>;
+
+    fn gpu_only(&self) -> bool {
+        true
+    }
+
+    fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {
+        Ok(scope.window().map(|window| measure_all(scope, window)).unwrap_or_default())
+    }
+
+    fn merge(&self, parts: Vec<Self::Part>, _: &[SourceInfo], _: &mut Vec<Warning>) -> Result<Vec<DeviceUse>> {
+        Ok(join_shared(parts))
+    }
+}

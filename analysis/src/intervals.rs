@@ -1,0 +1,121 @@
+//! Interval arithmetic, on which busy time, overlap and idle time all rest.
+
+/// The time from `start_ns` up to, but not including, `end_ns`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub start_ns: i64,
+    pub end_ns: i64,
+}
+
+impl Span {
+    pub fn new(start_ns: i64, end_ns: i64) -> Self {
+        Self { start_ns, end_ns }
+    }
+
+    pub fn length_ns(self) -> i64 {
+        self.end_ns.saturating_sub(self.start_ns)
+    }
+
+    /// The smallest span that covers both.
+    pub fn hull(self, other: Span) -> Span {
+        Span::new(self.start_ns.min(other.start_ns), self.end_ns.max(other.end_ns))
+    }
+
+    /// The part that both share, if it has any length.
+    pub fn overlap(self, other: Span) -> Option<Span> {
+        Some(Span::new(self.start_ns.max(other.start_ns), self.end_ns.min(other.end_ns)))
+            .filter(|span| span.start_ns < span.end_ns)
+    }
+
+    pub fn shifted(self, by_ns: i64) -> Span {
+        Span::new(self.start_ns.saturating_add(by_ns), self.end_ns.saturating_add(by_ns))
+    }
+}
+
+/// A set of instants, kept as sorted spans that neither touch nor overlap.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct IntervalSet(Vec<Span>);
+
+impl FromIterator<Span> for IntervalSet {
+    /// The union of the spans.
+    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
+        let mut spans: Vec<Span> = spans.into_iter().filter(|span| span.start_ns < span.end_ns).collect();
+        // Streams come as sorted runs, which the stable sort merges in linear time.
+        spans.sort_by_key(|span| span.start_ns);
+        spans.dedup_by(|next, kept| {
+            let touches = next.start_ns <= kept.end_ns;
+            if touches {
+                kept.end_ns = kept.end_ns.max(next.end_ns);
+            }
+            touches
+        });
+        Self(spans)
+    }
+}
+
+impl IntervalSet {
+    pub fn spans(&self) -> impl Iterator<Item = Span> + '_ {
+        self.0.iter().copied()
+    }
+
+    pub fn length_ns(&self) -> i64 {
+        self.spans().map(Span::length_ns).sum()
+    }
+
+    /// The parts inside `window`, found in logarithmic time.
+    pub fn within(&self, window: Span) -> impl Iterator<Item = Span> + '_ {
+        let first = self.0.partition_point(|span| span.end_ns <= window.start_ns);
+        self.0[first..].iter().map_while(move |span| span.overlap(window))
+    }
+
+    pub fn length_within_ns(&self, window: Span) -> i64 {
+        self.within(window).map(Span::length_ns).sum()
+    }
+
+    /// The parts of `window` that are not in the set.
+    pub fn gaps(&self, window: Span) -> impl Iterator<Item = Span> + '_ {
+        let mut from_ns = window.start_ns;
+        let stops = self.within(window).chain([Span::new(window.end_ns, window.end_ns)]);
+        let gaps = stops.map(move |stop| Span::new(std::mem::replace(&mut from_ns, stop.end_ns), stop.start_ns));
+        gaps.filter(|gap| gap.start_ns < gap.end_ns)
+    }
+
+    pub fn union(&self, other: &IntervalSet) -> IntervalSet {
+        self.spans().chain(other.spans()).collect()
+    }
+
+    pub fn without(&self, other: &IntervalSet) -> IntervalSet {
+        Self(self.spans().flat_map(|span| other.gaps(span)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn instants(spans: impl IntoIterator<Item = Span>) -> BTreeSet<i64> {
+        spans.into_iter().flat_map(|span| span.start_ns..span.end_ns).collect()
+    }
+
+    #[test]
+    fn agrees_with_counting_every_instant() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let mut span = || {
+                let start_ns = random.i64(-20..80);
+                Span::new(start_ns, start_ns + random.i64(0..25))
+            };
+            let (left, right, window) = ([(); 7].map(|()| span()), [(); 4].map(|()| span()), span());
+            let (a, b): (IntervalSet, IntervalSet) = (left.into_iter().collect(), right.into_iter().collect());
+            let (in_a, in_b, in_window) = (instants(left), instants(right), instants([window]));
+
+            assert_eq!(a.length_ns(), in_a.len() as i64);
+            assert_eq!(a.union(&b).length_ns(), (&in_a | &in_b).len() as i64);
+            assert_eq!(instants(a.without(&b).spans()), &in_a - &in_b);
+            assert_eq!(a.length_within_ns(window), (&in_a & &in_window).len() as i64);
+            assert_eq!(instants(a.gaps(window)), &in_window - &in_a);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Joins GPU work to the API call that launched it.
+
+use foldhash::{HashMap, HashMapExt};
+use kernscope_ingest::{CallRow, Text, Trace};
+
+use crate::units::{duration, percent, ratio};
+
+/// Profilers align the two clocks to within some tens of microseconds.
+const CLOCK_TOLERANCE_NS: i64 = 100_000;
+/// A few stray records do not make the whole clock wrong.
+const EARLY_SHARE: f64 = 0.01;
+/// No queue is so deep that even its luckiest kernel waits this long.
+const IMPLAUSIBLE_WAIT_NS: i64 = 10_000_000_000;
+
+/// What an API call is for, in CUDA's runtime and driver and in HIP alike.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum CallRole {
+    KernelLaunch,
+    GraphLaunch,
+    /// Waits for the GPU.
+    Synchronisation,
+    Allocation,
+    Copy,
+    Other,
+}
+
+impl CallRole {
+    pub fn of(name: &str) -> Self {
+        let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+        match () {
+            () if has(&["GraphLaunch"]) => Self::GraphLaunch,
+            () if has(&["Launch"]) && !has(&["HostFunc", "Attribute"]) => Self::KernelLaunch,
+            () if has(&["Synchronize"]) => Self::Synchronisation,
+            () if has(&["Memcpy"]) => Self::Copy,
+            () if has(&["alloc", "Alloc", "Free", "MemCreate", "MemMap", "MemUnmap", "MemRelease", "HostRegister"]) => {
+                Self::Allocation
+            }
+            () => Self::Other,
+        }
+    }
+
+    pub fn is_launch(self) -> bool {
+        matches!(self, Self::KernelLaunch | Self::GraphLaunch)
+    }
+}
+
+const NO_CALL: u32 = u32::MAX;
+
+/// The launch of each row of the `gpu` table. Many rows can share one, and a row can have none.
+pub(crate) struct Launches {
+    call_of_row: Vec<u32>,
+    /// By process and correlation id, as ids repeat between processes.
+    call_of_key: HashMap<(Option<Text>, i64), u32>,
+    has_processes: bool,
+    /// How the clocks disagree, if they do.
+    pub clock_mismatch: Option<String>,
+}
+
+impl Launches {
+    pub fn link(trace: &Trace) -> Self {
+        let has_processes = trace.gpu.rows().any(|row| row.process.is_some());
+        let mut links =
+            Self { call_of_row: Vec::new(), call_of_key: HashMap::new(), has_processes, clock_mismatch: None };
+        if trace.calls.is_empty() {
+            return links;
+        }
+        links.call_of_key.reserve(trace.gpu.len());
+        links.call_of_key.extend(trace.gpu.rows().filter_map(|row| Some(((row.process, row.correlation?), NO_CALL))));
+        for (index, call) in trace.calls.rows().enumerate() {
+            // Of nested calls with one id, the outer one is the launch.
+            if let Some(best) = links.key(&call).and_then(|key| links.call_of_key.get_mut(&key))
+                && (*best == NO_CALL || call.start_ns < trace.calls.row(*best as usize).start_ns)
+            {
+                *best = index as u32;
+            }
+        }
+        let call_of = |key: Option<_>| key.and_then(|key| links.call_of_key.get(&key)).copied().unwrap_or(NO_CALL);
+        links.call_of_row = trace.gpu.rows().map(|row| call_of(row.correlation.map(|id| (row.process, id)))).collect();
+        links.clock_mismatch = links.compare_clocks(trace);
+        links
+    }
+
+    fn key(&self, call: &CallRow) -> Option<(Option<Text>, i64)> {
+        Some((call.process.filter(|_| self.has_processes), call.correlation?))
+    }
+
+    /// The row in `calls` that launched row `gpu_row` of `gpu`.
+    #[inline]
+    pub fn call_index(&self, gpu_row: usize) -> Option<usize> {
+        self.call_of_row.get(gpu_row).filter(|&&call| call != NO_CALL).map(|&call| call as usize)
+    }
+
+    #[inline(always)]
+    pub fn call(&self, trace: &Trace, gpu_row: usize) -> Option<CallRow> {
+        self.call_index(gpu_row).map(|call| trace.calls.row(call))
+    }
+
+    /// Whether any GPU work carries this call's id.
+    pub fn has_work(&self, call: &CallRow) -> bool {
+        self.key(call).is_some_and(|key| self.call_of_key.contains_key(&key))
+    }
+
+    fn compare_clocks(&self, trace: &Trace) -> Option<String> {
+        let (mut linked, mut early, mut worst_lead_ns, mut shortest_wait_ns) = (0, 0, 0, i64::MAX);
+        for (index, row) in trace.gpu.rows().enumerate() {
+            let Some(call) = self.call(trace, index) else { continue };
+            let lead_ns = call.start_ns - row.start_ns;
+            linked += 1;
+            early += i64::from(lead_ns > CLOCK_TOLERANCE_NS);
+            worst_lead_ns = worst_lead_ns.max(lead_ns);
+            shortest_wait_ns = shortest_wait_ns.min(row.start_ns - call.end_ns);
+        }
+        let early_share = ratio(early, linked)?;
+        if early_share > EARLY_SHARE {
+            let lead = duration(worst_lead_ns as f64);
+            return Some(format!("{} of the GPU work starts before its launch, by up to {lead}", percent(early_share)));
+        }
+        let wait = duration(shortest_wait_ns as f64);
+        (shortest_wait_ns > IMPLAUSIBLE_WAIT_NS)
+            .then(|| format!("all GPU work starts at least {wait} after its launch"))
+    }
+}

@@ -1,0 +1,110 @@
+//! The arguments that every analysis command takes.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use kernscope_analysis::{Analysed, Analysis, Inputs, Selection};
+use regex::{Regex, RegexBuilder};
+
+use crate::progress;
+
+/// The inputs of a run, and the part of it to look at.
+#[derive(Args)]
+pub struct RunArgs {
+    /// Traces, folders of traces, or `-` for standard input; together they are one run
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub reading: ReadArgs,
+
+    #[command(flatten)]
+    pub selection: SelectionArgs,
+}
+
+impl RunArgs {
+    pub fn analyse<A: Analysis>(&self, analysis: &A) -> Result<Analysed<A::Output>> {
+        analyse(&self.reading.inputs(&self.inputs)?, &self.selection.selection(), analysis)
+    }
+}
+
+/// Runs an analysis, with a progress bar if it takes a while.
+pub fn analyse<A: Analysis>(inputs: &Inputs, selection: &Selection, analysis: &A) -> Result<Analysed<A::Output>> {
+    Ok(progress::while_reading(inputs, || kernscope_analysis::analyse(inputs, selection, analysis))?)
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Reading")]
+pub struct ReadArgs {
+    /// Fail on a damaged input, instead of reading what is whole and warning
+    #[arg(long)]
+    strict: bool,
+
+    /// Skip an input that cannot be read, with a warning
+    #[arg(long)]
+    keep_going: bool,
+}
+
+impl ReadArgs {
+    pub fn inputs(&self, paths: &[PathBuf]) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
+        inputs.locations = kernscope_ingest::discover(paths)?;
+        inputs.options.strict = self.strict;
+        inputs.keep_going = self.keep_going;
+        Ok(inputs)
+    }
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Selection")]
+pub struct SelectionArgs {
+    /// Only these GPUs, by their numbers in the trace
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    device: Vec<i32>,
+
+    /// Begin the window this long after the first GPU activity, as in 250ms or 1.5s
+    #[arg(long, value_name = "TIME", value_parser = duration_ns)]
+    from: Option<i64>,
+
+    /// End the window this long after the first GPU activity
+    #[arg(long, value_name = "TIME", value_parser = duration_ns)]
+    to: Option<i64>,
+
+    /// Count kernels whose name matches as communication too; may be repeated
+    #[arg(long, value_name = "REGEX", value_parser = pattern)]
+    communication: Vec<Regex>,
+}
+
+impl SelectionArgs {
+    pub fn selection(&self) -> Selection {
+        let mut selection = Selection::default();
+        selection.devices = self.device.clone();
+        (selection.from_ns, selection.to_ns) = (self.from, self.to);
+        selection.communication = self.communication.clone();
+        selection
+    }
+}
+
+/// A regular expression that ignores case.
+pub fn pattern(text: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(text).case_insensitive(true).build()
+}
+
+/// A time with its unit. A bare number other than 0 is refused, as traces differ in their units.
+pub fn duration_ns(text: &str) -> Result<i64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit_ns = match unit {
+        "ns" => 1.0,
+        "us" | "µs" | "μs" => 1e3,
+        "ms" => 1e6,
+        "s" => 1e9,
+        "min" => 60e9,
+        "" if number == "0" => 0.0,
+        _ => return Err("give a number and a unit (ns, us, ms, s or min), as in 250ms".to_owned()),
+    };
+    match number.trim().parse::<f64>() {
+        Ok(value) if value >= 0.0 => Ok((value * unit_ns).round() as i64),
+        _ => Err("give a number that is not negative before the unit, as in 250ms".to_owned()),
+    }
+}

@@ -1,0 +1,34 @@
+//! The commands, a module for each.
+
+mod completions;
+mod copies;
+mod demo;
+mod kernels;
+mod summary;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Demo(demo::Demo),
+    Summary(summary::Summary),
+    Kernels(kernels::Kernels),
+    Copies(copies::Copies),
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Demo(command) => command.run()?,
+            Self::Summary(command) => command.run()?,
+            Self::Kernels(command) => command.run()?,
+            Self::Copies(command) => command.run()?,
+            Self::Completions(command) => command.run()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

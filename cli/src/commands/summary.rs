@@ -1,0 +1,116 @@
+//! `kernscope summary`.
+
+use anyhow::Result;
+use clap::Args;
+use kernscope_analysis::{self as analysis, Analysed, DeviceUse, SourceInfo, Summarise, Totals, units};
+
+use crate::arguments::RunArgs;
+use crate::output::{Cell, OutputArgs, Page, Table, device_label};
+
+/// More devices than this no longer fit on one screen.
+const MAX_DEVICE_ROWS: usize = 16;
+
+/// Show the run on one screen
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  kernscope summary profile.nvvp
+  kernscope summary traces/ --format json
+  ssh node cat trace.json.gz | kernscope summary -")]
+pub struct Summary {
+    /// How many kernels to list
+    #[arg(long, value_name = "N", default_value_t = Summarise::default().top)]
+    top: usize,
+
+    #[command(flatten)]
+    run: RunArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Summary {
+    pub fn run(self) -> Result<()> {
+        let mut summarise = Summarise::default();
+        summarise.top = self.top;
+        self.output.answer(&self.run, &summarise, page)
+    }
+}
+
+/// `1,200 in 3.500 ms`.
+pub(super) fn count_and_time(totals: Totals) -> String {
+    match totals.total_ns {
+        _ if totals.count == 0 => "none".to_owned(),
+        Some(total_ns) => format!("{} in {}", units::count(totals.count), units::duration(total_ns as f64)),
+        None => format!("{}, of unknown duration", units::count(totals.count)),
+    }
+}
+
+pub(super) fn page(analysed: &Analysed<analysis::Summary>) -> Page {
+    let (summary, sources) = (&analysed.result, &analysed.sources[..]);
+    let mut page = Page::about(sources);
+    if summary.kernels.count + summary.copies.totals.count + summary.memsets.count == 0 && summary.devices.is_empty() {
+        page.fact("GPU work", "none recorded");
+        return page;
+    }
+    let mean_of = if summary.devices.len() > 1 { ", mean of the GPUs that ran kernels" } else { "" };
+    page.fact("GPU utilization", Cell::percent(summary.gpu_utilization).words() + mean_of);
+    page.fact("Kernels", count_and_time(summary.kernels));
+    let size = summary
+        .copies
+        .bytes
+        .filter(|_| summary.copies.totals.count > 0)
+        .map(|bytes| format!(", {}", units::bytes(bytes as f64)));
+    page.fact("Copies", count_and_time(summary.copies.totals) + &size.unwrap_or_default());
+    page.fact("Memsets", count_and_time(summary.memsets));
+    devices(&mut page, &summary.devices, sources);
+    if !summary.top_kernels.is_empty() {
+        page.heading(format!(
+            "Top kernels ({} of {})",
+            summary.top_kernels.len(),
+            units::count(summary.distinct_kernels as i64)
+        ));
+        let rows = summary.top_kernels.iter().map(|kernel| {
+            [
+                Cell::percent(kernel.share),
+                Cell::ns(kernel.total_ns),
+                Cell::count(kernel.count),
+                Cell::Name(kernel.name.clone()),
+            ]
+        });
+        page.table(Table::new(["Share", "Total", "Count", "Kernel"], rows).dispensable(&["Count"]));
+    }
+    page
+}
+
+fn devices(page: &mut Page, devices: &[DeviceUse], sources: &[SourceInfo]) {
+    let mut shown: Vec<&DeviceUse> = devices.iter().collect();
+    if devices.len() > MAX_DEVICE_ROWS {
+        shown.sort_by(|a, b| a.gpu_utilization.unwrap_or(0.0).total_cmp(&b.gpu_utilization.unwrap_or(0.0)));
+        shown.drain(MAX_DEVICE_ROWS / 4..devices.len() - MAX_DEVICE_ROWS / 4);
+        page.heading(format!(
+            "The least and the most busy of {} GPUs (--format json has all)",
+            units::count(devices.len() as i64)
+        ));
+    }
+    let rows = shown.into_iter().map(|device| {
+        let sharing = (!device.shared_with.is_empty())
+            .then(|| format!(" (+{})", units::counted(device.shared_with.len(), "source")));
+        [
+            Cell::text(device_label(sources, device.source, device.device) + &sharing.unwrap_or_default()),
+            Cell::text(device.name.as_deref().unwrap_or("-")),
+            Cell::percent(device.gpu_utilization),
+            Cell::ns(device.kernel_busy_ns),
+            Cell::ns(device.busy_ns),
+            Cell::ns(device.communication_ns),
+            Cell::ns(device.exposed_communication_ns),
+        ]
+    });
+    let no_communication = devices.iter().all(|device| device.communication_ns == 0);
+    let table =
+        Table::new(["Device", "Model", "Utilization", "Kernels busy", "With copies", "Communication", "Exposed"], rows)
+            .without("Model", devices.iter().all(|device| device.name.is_none()))
+            .without("Communication", no_communication)
+            .without("Exposed", no_communication);
+    page.table(table.dispensable(&["With copies", "Exposed", "Communication", "Kernels busy", "Model"]));
+}

@@ -1,0 +1,208 @@
+//! A result as people read it, before it is laid out for a terminal, Markdown or LaTeX.
+
+use kernscope_analysis::{SourceInfo, printable, short_names, units};
+
+/// One value. `None` shows as unknown, never as 0.
+#[derive(Clone, Debug)]
+pub enum Cell {
+    Text(String),
+    /// A name from a trace, which is shortened to fit.
+    Name(String),
+    /// A figure that has been spelled out already, aligned to the right.
+    Figure(Option<String>),
+}
+
+impl Cell {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text(text.into())
+    }
+
+    pub fn count(count: impl Into<Option<i64>>) -> Self {
+        Self::Figure(count.into().map(units::count))
+    }
+
+    pub fn ns(ns: impl Into<Option<i64>>) -> Self {
+        Self::fractional_ns(ns.into().map(|ns| ns as f64))
+    }
+
+    pub fn fractional_ns(ns: impl Into<Option<f64>>) -> Self {
+        Self::Figure(ns.into().map(units::duration))
+    }
+
+    pub fn bytes(bytes: impl Into<Option<i64>>) -> Self {
+        Self::Figure(bytes.into().map(|bytes| units::bytes(bytes as f64)))
+    }
+
+    pub fn percent(fraction: impl Into<Option<f64>>) -> Self {
+        Self::Figure(fraction.into().map(units::percent))
+    }
+
+    /// The value as part of a sentence.
+    pub fn words(self) -> String {
+        match self {
+            Self::Text(text) | Self::Name(text) | Self::Figure(Some(text)) => text,
+            Self::Figure(None) => "unknown".to_owned(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Table {
+    pub(super) headers: Vec<String>,
+    pub(super) rows: Vec<Vec<Cell>>,
+    /// Columns that a narrow terminal may leave out, the most dispensable first.
+    pub(super) dispensable: Vec<&'static str>,
+}
+
+/// A table's column, spelled out and safe to print.
+pub(super) struct Column {
+    pub header: String,
+    pub cells: Vec<String>,
+    pub is_figure: bool,
+}
+
+impl Table {
+    pub fn new<const N: usize>(headers: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>) -> Self {
+        let rows = rows.into_iter().map(Vec::from).collect();
+        Self { headers: headers.map(str::to_owned).into(), rows, dispensable: Vec::new() }
+    }
+
+    pub fn dispensable(self, headers: &[&'static str]) -> Self {
+        Self { dispensable: headers.to_vec(), ..self }
+    }
+
+    /// Leaves out a column that would say nothing about this run.
+    pub fn without(mut self, header: &str, leave_out: bool) -> Self {
+        if let Some(index) = self.headers.iter().position(|known| leave_out && known == header) {
+            self.headers.remove(index);
+            self.rows.iter_mut().for_each(|row| drop(row.remove(index)));
+        }
+        self
+    }
+
+    pub(super) fn has_names(&self, index: usize) -> bool {
+        self.rows.iter().any(|row| matches!(row[index], Cell::Name(_)))
+    }
+
+    /// Column `index`, with names cut to `name_chars`.
+    pub(super) fn column(&self, index: usize, name_chars: usize) -> Column {
+        let cells = || self.rows.iter().map(|row| &row[index]);
+        let names: Vec<&str> =
+            cells().filter_map(|cell| if let Cell::Name(name) = cell { Some(name.as_str()) } else { None }).collect();
+        let mut labels = short_names(&names, name_chars).into_iter();
+        let spelled = |cell: &Cell| match cell {
+            Cell::Name(_) => labels.next().unwrap_or_default(),
+            Cell::Text(text) | Cell::Figure(Some(text)) => printable(text),
+            Cell::Figure(None) => "-".to_owned(),
+        };
+        Column {
+            header: self.headers[index].clone(),
+            cells: cells().map(spelled).collect(),
+            is_figure: cells().any(|cell| matches!(cell, Cell::Figure(_))),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Block {
+    Heading(String),
+    Paragraph(String),
+    /// Labels and their values, which are kept aligned.
+    Facts(Vec<(String, String)>),
+    Table(Table),
+}
+
+/// Blocks in reading order. Any of their text may come from a trace; layouts make it safe.
+#[derive(Debug, Default)]
+pub struct Page {
+    pub(super) blocks: Vec<Block>,
+    pub(super) csv_rows: Option<&'static str>,
+}
+
+impl Page {
+    /// Begins with the inputs and their window, which every figure depends on.
+    pub fn about(sources: &[SourceInfo]) -> Self {
+        let mut page = Self::default();
+        page.facts(describe_sources(sources));
+        page
+    }
+
+    /// Names the list in the JSON that is the CSV output. Without one, CSV lists every field.
+    pub fn with_csv_rows(self, field: &'static str) -> Self {
+        Self { csv_rows: Some(field), ..self }
+    }
+
+    pub fn heading(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Heading(text.into()));
+    }
+
+    pub fn paragraph(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Paragraph(text.into()));
+    }
+
+    /// Joins the facts just before, if there are any.
+    pub fn facts<L: Into<String>>(&mut self, facts: impl IntoIterator<Item = (L, String)>) {
+        let facts = facts.into_iter().map(|(label, value)| (label.into(), value));
+        match self.blocks.last_mut() {
+            Some(Block::Facts(earlier)) => earlier.extend(facts),
+            _ => self.blocks.push(Block::Facts(facts.collect())),
+        }
+    }
+
+    pub fn fact(&mut self, label: &str, value: impl Into<String>) {
+        self.facts([(label, value.into())]);
+    }
+
+    /// A table without rows is left out.
+    pub fn table(&mut self, table: Table) {
+        if !table.rows.is_empty() {
+            self.blocks.push(Block::Table(table));
+        }
+    }
+}
+
+/// `GPU 0`, with its source in front where there are several.
+pub fn device_label(sources: &[SourceInfo], source: usize, device: i32) -> String {
+    match sources.iter().filter(|source| source.window_ns.is_some()).count() {
+        0 | 1 => format!("GPU {device}"),
+        _ => format!("{} GPU {device}", sources[source].label()),
+    }
+}
+
+/// The `Input` and `Window` lines.
+fn describe_sources(sources: &[SourceInfo]) -> Vec<(&'static str, String)> {
+    let mut formats: Vec<&str> = sources.iter().map(|source| source.format).collect();
+    formats.sort_unstable();
+    formats.dedup();
+    let mut traits = formats.join(", ");
+    let name = match sources {
+        [only] => {
+            traits.extend(only.rank.map(|rank| format!(", rank {rank}")));
+            traits.extend((only.kind != "timeline").then(|| format!(", {}", only.kind.replace('_', " "))));
+            if only.path == "-" { "standard input".to_owned() } else { only.path.clone() }
+        }
+        _ => units::counted(sources.len(), "source"),
+    };
+    if sources.iter().any(|source| source.synthetic) {
+        traits.push_str(", synthetic");
+    }
+    let mut facts = vec![("Input", format!("{name} ({traits})"))];
+    facts.extend(describe_window(sources).map(|window| ("Window", window)));
+    facts
+}
+
+fn describe_window(sources: &[SourceInfo]) -> Option<String> {
+    let timelines: Vec<_> = sources.iter().filter_map(|source| Some((source.window_ns?, source))).collect();
+    let time = |ns: i64| units::duration(ns as f64);
+    let (shortest, first) = *timelines.iter().min_by_key(|(window_ns, _)| window_ns)?;
+    let longest = timelines.iter().map(|&(window_ns, _)| window_ns).max()?;
+    let length = if shortest == longest { time(longest) } else { format!("{} to {}", time(shortest), time(longest)) };
+    let extent = match (first.window_is_chosen, first.window_start_ns) {
+        (true, Some(start_ns @ 1..)) if timelines.len() == 1 => {
+            format!("as chosen, from {} after the first GPU activity", time(start_ns))
+        }
+        (true, _) => "as chosen".to_owned(),
+        (false, _) => "first to last GPU activity".to_owned(),
+    };
+    Some(format!("{length}{}, {extent}", if timelines.len() > 1 { " per source" } else { "" }))
+}
