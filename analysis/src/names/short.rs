@@ -7,44 +7,22 @@ use super::printable;
 
 /// More template arguments than this no longer help a reader to tell kernels apart.
 const MAX_HINTS: usize = 4;
+/// A wrapper names its work among its first template arguments.
+const MAX_WRAPPER_WORDS: usize = 32;
+/// Words that go first when a label is too long.
+const FILLERS: [&str; 5] = ["_kernel_cuda", "_kernel_impl", "_kernel", "Functor", "vectorized_"];
 /// A function's own name is not cut below this to make room for its arguments.
 const MIN_FUNCTION_CHARS: usize = 16;
 
 /// Words of template arguments that say nothing about the work.
+#[rustfmt::skip]
 const PLUMBING: &[&str] = &[
-    "at",
-    "native",
-    "std",
-    "c10",
-    "detail",
-    "impl",
-    "const",
-    "operator",
-    "lambda",
-    "array",
-    "Array",
-    "unsigned",
-    "TensorIterator",
-    "TensorIteratorBase",
-    "gpu_kernel_impl",
-    "gpu_kernel_impl_nocast",
-    "BinaryFunctor",
-    "AUnaryFunctor",
-    "BUnaryFunctor",
-    "ReduceOp",
-    "func_wrapper_t",
-    "TensorListMetadata",
-    "TensorListScalarListMetadata",
-    "FusedOptimizerTensorListMetadata",
-    "mxnet",
-    "op",
-    "mxnet_op",
-    "op_with_req",
-    "mshadow",
-    "mshadow_op",
-    "binary_internal",
-    "templates",
-    "cuda",
+    "at", "void", "gpu_kernel", "gpu_kernel_with_scalars", "gpu_reduce_kernel", "launch_kernel", "native", "std",
+    "c10", "detail", "impl", "const", "operator", "lambda", "array", "Array", "unsigned", "TensorIterator",
+    "TensorIteratorBase", "gpu_kernel_impl", "gpu_kernel_impl_nocast", "BinaryFunctor", "AUnaryFunctor",
+    "BUnaryFunctor", "ReduceOp", "func_wrapper_t", "TensorListMetadata", "TensorListScalarListMetadata",
+    "FusedOptimizerTensorListMetadata", "op", "mxnet_op", "op_with_req", "mshadow", "mshadow_op", "binary_internal",
+    "templates", "cuda",
 ];
 
 /// Wrappers whose own name says nothing: the work is a template argument.
@@ -87,7 +65,12 @@ impl Name {
             }
         });
         let arguments = split(&parts.arguments);
-        let work = arguments.iter().find(|word| is_generic && is_telling(word)).cloned();
+        let is_namespace = |word: &str| parts.arguments.contains(&format!("{word}::"));
+        let work = arguments
+            .iter()
+            .take(MAX_WRAPPER_WORDS)
+            .find(|word| is_generic && is_telling(word) && !is_namespace(word))
+            .cloned();
         Self {
             function: function.to_owned(),
             words: [split(namespaces), arguments, split(&parts.parameters)].concat(),
@@ -99,11 +82,16 @@ impl Name {
         if self.hints.is_empty() { function.to_owned() } else { format!("{function}<{}>", self.hints.join(",")) }
     }
 
-    /// Gives up the middle of the function's name before any of its hints.
+    /// Gives up filler words, and then the middle of the function's name, before any hint.
     fn fitted(&self, max_chars: usize) -> String {
-        let hint_chars = self.spelled("").chars().count();
-        let function_chars = max_chars.saturating_sub(hint_chars).max(MIN_FUNCTION_CHARS.min(max_chars / 2));
-        cut_middle(&self.spelled(&cut_middle(&self.function, function_chars)), max_chars)
+        let (mut function, mut hints) = (self.function.clone(), self.spelled(""));
+        for filler in FILLERS {
+            if !hints.is_empty() && function.chars().count() + hints.chars().count() > max_chars {
+                (function, hints) = (function.replace(filler, ""), hints.replace(filler, ""));
+            }
+        }
+        let function_chars = max_chars.saturating_sub(hints.chars().count()).max(MIN_FUNCTION_CHARS.min(max_chars / 2));
+        cut_middle(&(cut_middle(&function, function_chars) + &hints), max_chars)
     }
 }
 

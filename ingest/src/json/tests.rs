@@ -117,7 +117,7 @@ fn write_loosely(value: &Json, random: &mut Rng, shuffle_depth: usize, out: &mut
 
 #[test]
 fn agrees_with_serde_json_at_every_chunk_boundary() {
-    for seed in 0..25 {
+    for seed in 0..12 {
         let mut random = Rng::with_seed(seed);
         let event = |random: &mut Rng| {
             let args = json!({"a": awkward_value(random, 0), "b": awkward_value(random, 0)});

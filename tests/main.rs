@@ -1,0 +1,9 @@
+//! Tests that run the binary. They are one crate, because each crate has to link Polars.
+
+mod bad_input;
+mod inputs;
+mod kernels;
+mod nvprof;
+mod output;
+mod pytorch;
+mod support;
