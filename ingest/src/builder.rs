@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::demangle::{demangle_all, is_mangled};
 use crate::diagnostics::{self, Diagnostics};
 use crate::error::Failure;
+use crate::overruns;
 use crate::tables::labels::Severity;
 use crate::tables::schema::*;
 use crate::tables::{Interner, TableBuilder, Text};
@@ -104,6 +105,10 @@ impl TraceBuilder {
     /// With `strict`, an input that needed a repair is refused.
     pub fn finish(mut self, strict: bool) -> Result<Trace, Failure> {
         self.demangle_kernel_names()?;
+        let gpu = self.gpu.finish(&Arc::new(Interner::default().finish()));
+        for kernel in overruns::find(gpu.rows()) {
+            self.diagnostics.count_example(&overruns::STREAM_OVERRUNS, None, self.texts.get(kernel.name));
+        }
         let mut diagnostics = TableBuilder::default();
         for found in self.diagnostics.iter() {
             if strict && found.severity == Severity::Repair {
@@ -121,7 +126,7 @@ impl TraceBuilder {
         let trace = Trace {
             source: self.source,
             devices: self.devices.finish(&texts),
-            gpu: self.gpu.finish(&texts),
+            gpu: gpu.with_texts(&texts),
             calls: self.calls.finish(&texts),
             ranges: self.ranges.finish(&texts),
             allocations: self.allocations.finish(&texts),

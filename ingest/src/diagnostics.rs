@@ -50,6 +50,13 @@ pub(crate) const INCOMPLETE_EVENTS: Fault = Fault {
     advice: "Totals are too low by their share. Check any tool that rewrote the file.",
 };
 
+pub(crate) const OPERATORS_AS_KERNELS: Fault = Fault {
+    code: "operators_as_kernels",
+    severity: Severity::Note,
+    what: "This format has no kernel names, so GPU operators stand in for kernels",
+    advice: "",
+};
+
 const MAX_EXAMPLES: usize = 5;
 const MAX_EXAMPLE_CHARS: usize = 60;
 

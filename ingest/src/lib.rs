@@ -12,6 +12,7 @@ mod formats;
 mod input;
 mod json;
 mod options;
+mod overruns;
 mod sqlite;
 mod tables;
 mod trace;

@@ -1,9 +1,19 @@
 //! The list of formats, and the way from an input to the reader that recognises it.
 
+mod chrome;
+mod cntk_json;
 mod cuda;
 mod foreign;
+mod framework;
+mod horovod;
+mod mxnet;
 mod nvprof_sqlite;
+mod onnxruntime;
 mod pytorch;
+mod pytorch_autograd;
+mod tf_timeline;
+mod torch_memory;
+mod xprof;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,7 +28,21 @@ use crate::sqlite::{self, Database};
 use crate::trace::Trace;
 
 /// Every format. Among those of one container, the first that recognises an input reads it.
-const FORMATS: &[Format] = &[nvprof_sqlite::FORMAT, pytorch::FORMAT];
+const FORMATS: &[Format] = &[
+    nvprof_sqlite::FORMAT,
+    pytorch::FORMAT,
+    pytorch_autograd::FORMAT,
+    tf_timeline::FORMAT,
+    xprof::XPLANE_FORMAT,
+    xprof::JSON_FORMAT,
+    mxnet::FORMAT,
+    cntk_json::FORMAT,
+    onnxruntime::FORMAT,
+    horovod::FORMAT,
+    torch_memory::SNAPSHOT_FORMAT,
+    torch_memory::TIMELINE_FORMAT,
+    chrome::FORMAT,
+];
 
 /// How much of an input a [`Reader::Stream`] format is shown.
 const HEAD_BYTES: usize = 256 << 10;
@@ -43,7 +67,6 @@ enum Reader {
         read: fn(Document<'_>, &ReadOptions) -> Traces,
     },
     /// Text or binary that is read from front to back, and recognised by its first bytes.
-    #[allow(dead_code)]
     Stream {
         recognises: fn(&[u8]) -> bool,
         read: fn(&mut Input, &ReadOptions) -> Traces,

@@ -7,7 +7,7 @@ use super::members::{Members, MembersEnd};
 use super::recover::key_count;
 use super::scan::Scanner;
 use super::stream::{Streamed, stream};
-use super::{Collector, MAX_EVENT_BYTES, MAX_METADATA_BYTES, too_deep, too_long};
+use super::{Collector, MAX_EVENT_BYTES, MAX_METADATA_BYTES, Value, too_deep, too_long};
 use crate::diagnostics::{Diagnostics, TRUNCATED};
 use crate::error::Failure;
 use crate::input::Input;
@@ -24,6 +24,10 @@ pub(crate) struct Survey {
     /// The members before the event array; others may follow it.
     pub members: Members,
     pub categories: BTreeSet<String>,
+    /// The names of events, of any phase but `M`.
+    pub names: BTreeSet<String>,
+    /// Every `pid`, and every name given to one.
+    pub processes: BTreeSet<String>,
     /// The number of events seen, of any phase.
     event_count: usize,
     timed_event_count: usize,
@@ -37,8 +41,17 @@ impl Survey {
     fn note(&mut self, event: &Event<'_>) {
         self.event_count += usize::from(event.ph.is_known());
         self.timed_event_count += usize::from(event.ph.raw() != b"M");
-        if !self.categories.contains(&*event.cat.text()) {
-            self.categories.insert(event.cat.text().into_owned());
+        let add = |seen: &mut BTreeSet<String>, value: Value<'_>| {
+            if !seen.contains(&*value.text()) {
+                seen.insert(value.text().into_owned());
+            }
+        };
+        add(&mut self.categories, event.cat);
+        add(&mut self.processes, event.pid);
+        if event.ph.raw() != b"M" {
+            add(&mut self.names, event.name);
+        } else if event.name.raw() == b"process_name" {
+            add(&mut self.processes, event.arg("name"));
         }
     }
 }

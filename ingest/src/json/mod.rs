@@ -12,6 +12,7 @@ mod event;
 mod members;
 mod recover;
 mod scan;
+mod slices;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ mod value;
 pub(crate) use document::{Document, Survey};
 pub(crate) use event::Event;
 pub(crate) use members::Members;
+pub(crate) use slices::{Dialect, Phase, Slice, Slices};
 pub(crate) use value::Value;
 
 use crate::diagnostics::Fault;

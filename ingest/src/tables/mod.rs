@@ -86,6 +86,11 @@ pub struct Table<R: Row> {
 }
 
 impl<R: Row> Table<R> {
+    /// For a table that was finished before its trace's strings were.
+    pub(crate) fn with_texts(self, texts: &Arc<LargeStringArray>) -> Self {
+        Self { texts: Arc::clone(texts), ..self }
+    }
+
     /// The table's name in exports, such as `gpu`.
     pub fn name(&self) -> &'static str {
         R::TABLE

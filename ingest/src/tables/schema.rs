@@ -207,6 +207,8 @@ table! {
         category: Option<MemoryCategory>,
         /// The tensor, layer or operator that owns the block, where the writer says.
         owner: Option<Text>,
+        /// The call stack that allocated the block: frames, outermost first, joined by `;`.
+        stack: Option<Text>,
     }
 
     /// A sampled or logged value.
