@@ -7,6 +7,7 @@
 mod checks;
 mod copies;
 mod devices;
+mod each_trace;
 mod error;
 mod frame;
 mod intervals;
@@ -26,6 +27,7 @@ mod warning;
 
 pub use copies::{Copies, CopyGroup, CopyTable, CopyTotals, Totals};
 pub use devices::{DeviceUse, Devices};
+pub use each_trace::EachTrace;
 pub use error::Error;
 pub use kernels::{GroupBy, KernelGroup, KernelTable, Kernels};
 pub use names::{KernelClass, printable, short_names};

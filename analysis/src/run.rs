@@ -207,12 +207,17 @@ fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
 
 fn drop_repeats<P>(found: Vec<SourcePart<P>>, warnings: &mut Vec<Warning>) -> Vec<SourcePart<P>> {
     let mut kept: Vec<SourcePart<P>> = Vec::new();
-    let mut by_kernel_count: HashMap<i64, Vec<usize>> = HashMap::new();
+    let mut by_family: HashMap<Option<i64>, Vec<usize>> = HashMap::new();
     let mut repeats = Vec::new();
     for source in found {
-        let candidates = by_kernel_count.entry(source.info.signature.kernel_count).or_default();
+        let candidates = by_family.entry(source.info.signature.family()).or_default();
         match candidates.iter().find(|&&index| source.info.repeats(&kept[index].info)) {
-            Some(&index) => repeats.push(format!("{} repeats {}", source.info.path, kept[index].info.path)),
+            Some(&index) => {
+                // The binary form is never capped, and has the memory events and the GPUs' properties.
+                let is_richer = source.info.format == "xplane" && kept[index].info.format == "xprof-json";
+                let dropped = if is_richer { std::mem::replace(&mut kept[index], source) } else { source };
+                repeats.push(format!("{} repeats {}", dropped.info.path, kept[index].info.path));
+            }
             None => {
                 candidates.push(kept.len());
                 kept.push(source);

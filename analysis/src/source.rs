@@ -79,6 +79,13 @@ impl SourceInfo {
         if self.format == other.format {
             return self.rank == other.rank && ours == theirs && ours.capture.is_some();
         }
+        // XProf's JSON may lack the capture's end, or the capture may have no kernels to compare.
+        if let Some((a, b)) = ours.xprof_opening.zip(theirs.xprof_opening)
+            && a.start_ns.abs_diff(b.start_ns) <= 1
+            && a.length_ns().abs_diff(b.length_ns()) <= 1
+        {
+            return true;
+        }
         // Another format rounds each time, to a microsecond at worst, and has its own origin.
         let close = |a: i64, b: i64, slack_ns: i64| (a - b).abs() <= slack_ns.min(a.max(b) / 1000);
         let same_window = ours.gpu.zip(theirs.gpu).is_some_and(|(a, b)| close(a.length_ns(), b.length_ns(), 100_000));
@@ -92,10 +99,12 @@ impl SourceInfo {
 /// A few figures that two different captures never share.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Signature {
-    pub kernel_count: i64,
+    kernel_count: i64,
     kernel_total_ns: i64,
     gpu: Option<Span>,
     capture: Option<Span>,
+    /// The first host range with a length, in either form of a TensorFlow or JAX capture.
+    xprof_opening: Option<Span>,
     /// Generated ranks may differ in nothing but these.
     first_device_and_process: (Option<i32>, Option<String>),
 }
@@ -107,7 +116,16 @@ impl Signature {
             kernels.fold((0, 0), |(count, total_ns), row| (count + 1, total_ns + (row.end_ns - row.start_ns)));
         let process = trace.calls.rows().next().and_then(|call| call.process).map(|id| trace.text(id).to_owned());
         let first_device_and_process = (trace.gpu.rows().next().map(|row| row.device), process);
-        Self { kernel_count, kernel_total_ns, gpu, capture, first_device_and_process }
+        let ranges = trace.ranges.rows().filter(|row| row.end_ns > row.start_ns).map(|row| (row.start_ns, row.end_ns));
+        let xprof_opening = matches!(trace.source.format, "xplane" | "xprof-json")
+            .then(|| ranges.min().map(|(start_ns, end_ns)| Span::new(start_ns, end_ns)))
+            .flatten();
+        Self { kernel_count, kernel_total_ns, gpu, capture, xprof_opening, first_device_and_process }
+    }
+
+    /// Only sources that agree in this can repeat each other.
+    pub fn family(&self) -> Option<i64> {
+        self.xprof_opening.is_none().then_some(self.kernel_count)
     }
 }
 

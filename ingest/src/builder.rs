@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow_array::LargeStringArray;
+
 use crate::demangle::{demangle_all, is_mangled};
 use crate::diagnostics::{self, Diagnostics};
 use crate::error::Failure;
 use crate::overruns;
 use crate::tables::labels::Severity;
 use crate::tables::schema::*;
-use crate::tables::{Interner, TableBuilder, Text};
+use crate::tables::{Interner, Table, TableBuilder, Text};
 use crate::trace::{Source, Trace};
 
 /// Times stay within this (the year 2116), so that no difference of two overflows.
@@ -105,7 +107,7 @@ impl TraceBuilder {
     /// With `strict`, an input that needed a repair is refused.
     pub fn finish(mut self, strict: bool) -> Result<Trace, Failure> {
         self.demangle_kernel_names()?;
-        let gpu = self.gpu.finish(&Arc::new(Interner::default().finish()));
+        let gpu = std::mem::take(&mut self.gpu).finish(&no_texts());
         for kernel in overruns::find(gpu.rows()) {
             self.diagnostics.count_example(&overruns::STREAM_OVERRUNS, None, self.texts.get(kernel.name));
         }
@@ -122,6 +124,18 @@ impl TraceBuilder {
                 message: self.texts.intern(&found.message()),
             });
         }
+        self.assemble(gpu, diagnostics)
+    }
+
+    /// Finishes the tables of a store, to which the rules of [`finish`](Self::finish) were applied before.
+    pub fn restore(mut self, stored_diagnostics: Vec<DiagnosticRow>) -> Result<Trace, Failure> {
+        let mut diagnostics = TableBuilder::default();
+        stored_diagnostics.into_iter().for_each(|row| diagnostics.push(row));
+        let gpu = std::mem::take(&mut self.gpu).finish(&no_texts());
+        self.assemble(gpu, diagnostics)
+    }
+
+    fn assemble(self, gpu: Table<GpuRow>, diagnostics: TableBuilder<DiagnosticRow>) -> Result<Trace, Failure> {
         let texts = Arc::new(self.texts.finish());
         let trace = Trace {
             source: self.source,
@@ -141,16 +155,23 @@ impl TraceBuilder {
     }
 }
 
+/// For a table that is needed before the trace's strings are complete.
+fn no_texts() -> Arc<LargeStringArray> {
+    Arc::new(Interner::default().finish())
+}
+
 /// Lets analyses add up any of these columns of one source in plain 64-bit arithmetic.
 fn refuse_overflowing_sums(trace: &Trace) -> Result<(), Failure> {
     fn fits(values: impl Iterator<Item = i64>) -> bool {
         values.map(|value| u128::from(value.unsigned_abs())).sum::<u128>() <= MAX_TIME_NS as u128
     }
-    let all_fit = fits(trace.gpu.rows().map(|row| row.end_ns - row.start_ns))
+    // A reader has left lost records out, so one can only come from a store that was edited.
+    let checked_ns = |start_ns, end_ns| if is_lost(start_ns, end_ns) { i64::MAX } else { end_ns - start_ns };
+    let all_fit = fits(trace.gpu.rows().map(|row| checked_ns(row.start_ns, row.end_ns)))
         && fits(trace.gpu.rows().filter_map(|row| row.bytes))
         && fits(trace.gpu.rows().filter_map(|row| row.collective_bytes))
-        && fits(trace.calls.rows().map(|row| row.end_ns - row.start_ns))
-        && fits(trace.ranges.rows().map(|row| row.end_ns - row.start_ns))
+        && fits(trace.calls.rows().map(|row| checked_ns(row.start_ns, row.end_ns)))
+        && fits(trace.ranges.rows().map(|row| checked_ns(row.start_ns, row.end_ns)))
         && fits(trace.allocations.rows().map(|row| row.bytes))
         && fits(trace.totals.rows().flat_map(|row| [Some(row.count), row.total_ns, row.bytes]).flatten());
     if all_fit { Ok(()) } else { Err(Failure::corrupt("its durations or sizes add up to more than any real run's")) }

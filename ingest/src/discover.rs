@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Failure, ReadError};
+use crate::store;
 
 /// One input to [`read`](crate::read).
 #[derive(Clone, Debug)]
@@ -17,8 +18,13 @@ pub struct Location {
 #[derive(Clone, Debug)]
 pub(crate) enum Origin {
     File(PathBuf),
+    /// The folder of one source of a store.
+    Store(PathBuf),
     StandardInput,
-    Memory { label: String, bytes: std::sync::Arc<[u8]> },
+    Memory {
+        label: String,
+        bytes: std::sync::Arc<[u8]>,
+    },
 }
 
 impl Location {
@@ -31,7 +37,7 @@ impl Location {
     /// The name under which messages and results show it.
     pub fn label(&self) -> String {
         match &self.origin {
-            Origin::File(path) => path.display().to_string(),
+            Origin::File(path) | Origin::Store(path) => path.display().to_string(),
             Origin::StandardInput => "-".to_owned(),
             Origin::Memory { label, .. } => label.clone(),
         }
@@ -82,6 +88,10 @@ impl Walk {
                 let size_bytes = metadata.is_file().then_some(metadata.len());
                 self.found.push(Location { origin: Origin::File(path.to_owned()), size_bytes, in_folder });
             }
+            return Ok(());
+        }
+        if store::is_store(path) {
+            self.found.push(Location { origin: Origin::Store(path.to_owned()), size_bytes: None, in_folder });
             return Ok(());
         }
         let entries = fs::read_dir(path).map_err(unreadable)?;

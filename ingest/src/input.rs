@@ -38,7 +38,9 @@ pub(crate) struct Input {
 impl Input {
     pub fn open(location: &Location, progress_bytes: &Arc<AtomicU64>) -> Result<Self, Failure> {
         let (stored, verbatim_path): (Stream, _) = match &location.origin {
-            Origin::File(path) => (Box::new(File::open(path)?), location.size_bytes().map(|_| path.clone())),
+            Origin::File(path) | Origin::Store(path) => {
+                (Box::new(File::open(path)?), location.size_bytes().map(|_| path.clone()))
+            }
             Origin::StandardInput => (Box::new(io::stdin()), None),
             Origin::Memory { bytes, .. } => (Box::new(Cursor::new(Arc::clone(bytes))), None),
         };

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, LargeStringArray};
+use arrow_array::{Array, LargeStringArray, RecordBatch};
 
 use crate::tables::labels::SourceKind;
 use crate::tables::schema::*;
-use crate::tables::{Table, Text};
+use crate::tables::{Interner, Row, Table, TableBuilder, Text};
 
 /// Where a trace came from: its row of the `sources` table.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,7 +32,35 @@ pub struct Source {
     pub synthetic: bool,
 }
 
-/// The tables of one source: one rank, one process or one run.
+impl Source {
+    /// Every field is named, so that a new one cannot be left out of the store.
+    fn batch(&self) -> RecordBatch {
+        let Self { ref path, format, kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic } =
+            *self;
+        let (mut texts, mut table) = (Interner::default(), TableBuilder::default());
+        let (path, format) = (texts.intern(path), texts.intern(format));
+        table.push(SourceRow {
+            path,
+            format,
+            kind,
+            rank,
+            world_size,
+            clock_origin_ns,
+            cpu_count,
+            global_batch_size,
+            synthetic,
+        });
+        table.finish(&Arc::new(texts.finish())).batch()
+    }
+
+    pub(crate) fn from_row(row: SourceRow, path: String, format: &'static str) -> Self {
+        let SourceRow { kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic, .. } = row;
+        Self { path, format, kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic }
+    }
+}
+
+/// The tables of one source: one rank, one process or one run. A clone shares their memory.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Trace {
     /// Where it came from.
@@ -62,6 +90,27 @@ impl Trace {
     /// Spells a [`Text`] that came from this trace's tables.
     pub fn text(&self, text: Text) -> &str {
         self.texts.value(text.id() as usize)
+    }
+
+    /// Every table, with its name.
+    pub(crate) fn batches(&self) -> Vec<(&'static str, RecordBatch)> {
+        fn named<R: Row>(table: &Table<R>) -> (&'static str, RecordBatch) {
+            (table.name(), table.batch())
+        }
+        let Self { source, devices, gpu, calls, ranges, allocations, samples, metrics, totals, diagnostics, texts: _ } =
+            self;
+        vec![
+            (SourceRow::TABLE, source.batch()),
+            named(devices),
+            named(gpu),
+            named(calls),
+            named(ranges),
+            named(allocations),
+            named(samples),
+            named(metrics),
+            named(totals),
+            named(diagnostics),
+        ]
     }
 
     /// One more than the highest [`Text::id`] in this trace.

@@ -1,6 +1,7 @@
 //! The commands, a module for each.
 
 mod completions;
+mod convert;
 mod copies;
 mod demo;
 mod kernels;
@@ -17,6 +18,7 @@ pub enum Command {
     Summary(summary::Summary),
     Kernels(kernels::Kernels),
     Copies(copies::Copies),
+    Convert(convert::Convert),
     Completions(completions::Completions),
 }
 
@@ -27,6 +29,7 @@ impl Command {
             Self::Summary(command) => command.run()?,
             Self::Kernels(command) => command.run()?,
             Self::Copies(command) => command.run()?,
+            Self::Convert(command) => command.run()?,
             Self::Completions(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

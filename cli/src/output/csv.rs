@@ -5,11 +5,14 @@ use kernscope_analysis::printable;
 use serde_json::Value;
 
 /// A text that a spreadsheet would run as a formula gets an apostrophe in front.
+pub fn spreadsheet_text(text: &str) -> String {
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{}", printable(text)) } else { printable(text) }
+}
+
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{}", printable(text)),
-        Value::String(text) => printable(text),
+        Value::String(text) => spreadsheet_text(text),
         other => other.to_string(),
     }
 }

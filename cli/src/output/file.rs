@@ -1,7 +1,7 @@
 //! Output files that appear whole or not at all, and never in place of an input.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -46,27 +46,34 @@ impl OutputFile {
     }
 
     fn temporary(&self) -> Result<NamedTempFile> {
-        let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        builder.tempfile_in(folder).map_err(|error| {
-            let (path, cause) = (self.path.display(), error.kind());
-            anyhow::anyhow!(
-                "cannot write {path}: {cause}. Check that the folder {} exists and is writable.",
-                folder.display()
-            )
-        })
+        builder.tempfile_in(parent_folder(&self.path)).map_err(|error| unwritable(&self.path, &error))
     }
 
     pub fn finish(self, content: &[u8]) -> Result<()> {
+        self.finish_with(|file| file.write_all(content))
+    }
+
+    /// For content that is too large to build in memory first.
+    pub fn finish_with(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let failed = || format!("cannot write {}", self.path.display());
         if self.is_special() {
-            return fs::write(&self.path, content).with_context(failed);
+            return fs::File::create(&self.path).and_then(|mut file| write(&mut file)).with_context(failed);
         }
         let mut temporary = self.temporary()?;
-        temporary.write_all(content).with_context(failed)?;
+        write(&mut temporary).with_context(failed)?;
         temporary.persist(&self.path).with_context(failed)?;
         Ok(())
     }
+}
+
+pub(super) fn parent_folder(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(super) fn unwritable(path: &Path, error: &io::Error) -> anyhow::Error {
+    let (folder, path, cause) = (parent_folder(path).display(), path.display(), error.kind());
+    anyhow::anyhow!("cannot write {path}: {cause}. Check that the folder {folder} exists and is writable.")
 }

@@ -4,6 +4,7 @@
 
 mod csv;
 mod file;
+mod folder;
 mod markup;
 mod page;
 mod terminal;
@@ -17,7 +18,9 @@ use clap::{Args, ValueEnum};
 use kernscope_analysis::{Analysed, Analysis, SourceInfo, Warning};
 use serde::Serialize;
 
+pub use csv::spreadsheet_text;
 pub use file::OutputFile;
+pub use folder::OutputFolder;
 pub use page::{Cell, Page, Table, device_label};
 pub use warnings::print_warnings;
 

@@ -32,6 +32,12 @@ pub(super) fn explain(input: &mut Input) -> Result<Failure, Failure> {
     if head.starts_with(b"version https://git-lfs") {
         return Ok(Failure::new("it is a Git LFS pointer, not the file itself", "Fetch the file with `git lfs pull`"));
     }
+    if head.starts_with(b"PAR1") {
+        return Ok(Failure::unrelated(
+            "it is a single Parquet file",
+            "If it is part of a store, name the store's folder",
+        ));
+    }
     for (offset, magic, what, tool) in ARCHIVES {
         if head.get(*offset..).is_some_and(|bytes| bytes.starts_with(magic)) {
             return Ok(Failure::unrelated(

@@ -19,12 +19,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::builder::TraceBuilder;
 use crate::diagnostics::TRUNCATED;
-use crate::discover::Location;
+use crate::discover::{Location, Origin};
 use crate::error::{Failure, ReadError};
 use crate::input::Input;
 use crate::json::{Document, Survey};
 use crate::options::ReadOptions;
 use crate::sqlite::{self, Database};
+use crate::store;
 use crate::trace::Trace;
 
 /// Every format. Among those of one container, the first that recognises an input reads it.
@@ -73,12 +74,20 @@ enum Reader {
     },
 }
 
+/// The name as the list of formats has it.
+pub(crate) fn format_named(name: &str) -> Option<&'static str> {
+    FORMATS.iter().map(|format| format.name).find(|&known| known == name)
+}
+
 /// Reads one input, whatever its format. Most hold one trace; some hold several runs.
 pub fn read(location: &Location, options: &ReadOptions) -> Result<Vec<Trace>, ReadError> {
     read_unlabelled(location, options).map_err(|failure| failure.at(location.label()))
 }
 
 fn read_unlabelled(location: &Location, options: &ReadOptions) -> Result<Vec<Trace>, Failure> {
+    if let Origin::Store(folder) = &location.origin {
+        return Ok(vec![store::read(folder, location.label(), options)?]);
+    }
     let mut input = Input::open(location, &options.bytes_read)?;
     let outcome = detect_and_read(&mut input, options);
     options.bytes_read.fetch_add(location.size_bytes().unwrap_or(0).saturating_sub(input.stored_bytes_read()), Relaxed);

@@ -3,12 +3,35 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
-use arrow_array::{ArrayRef, DictionaryArray, PrimitiveArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, DictionaryArray, PrimitiveArray};
 use arrow_buffer::{ArrowNativeType, NullBuffer, NullBufferBuilder, ScalarBuffer};
 use arrow_schema::{DataType, Field};
 
 use super::Text;
+
+/// Gives a string its id in the trace that is being read.
+pub type Intern<'a> = &'a mut dyn FnMut(&str) -> Text;
+
+/// Reads a dictionary of strings, and parses each string once.
+pub(super) fn read_dictionary<S: Copy>(
+    array: &ArrayRef,
+    mut parse: impl FnMut(&str) -> Option<S>,
+    mut each: impl FnMut(Option<S>),
+) -> Option<()> {
+    let dictionary = array.as_dictionary_opt::<Int32Type>()?;
+    let strings = dictionary.values().as_string_opt::<i32>()?;
+    let mut parsed = vec![None; strings.len()];
+    for key in dictionary.keys_iter() {
+        each(match key {
+            Some(key) if parsed.get(key)?.is_none() => Some(*parsed[key].insert(parse(strings.value(key))?)),
+            Some(key) => parsed[key],
+            None => None,
+        });
+    }
+    Some(())
+}
 
 /// A value that is stored as one number.
 pub trait Scalar: Copy {
@@ -18,6 +41,8 @@ pub trait Scalar: Copy {
     fn encode(self) -> Self::Native;
     fn decode(native: Self::Native) -> Self;
     fn array(values: ScalarBuffer<Self::Native>, nulls: Option<NullBuffer>, texts: &ArrayRef) -> ArrayRef;
+    /// Passes on each value of a stored array; `None` if it is not of this type.
+    fn read(array: &ArrayRef, intern: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()>;
     fn retext(_values: &mut [Self::Native], _new_ids: &[Text]) {}
 }
 
@@ -40,6 +65,9 @@ macro_rules! numbers {
             fn array(values: ScalarBuffer<Self>, nulls: Option<NullBuffer>, _: &ArrayRef) -> ArrayRef {
                 Arc::new(PrimitiveArray::<$arrow>::new(values, nulls))
             }
+            fn read(array: &ArrayRef, _: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
+                array.as_primitive_opt::<$arrow>().map(|numbers| numbers.iter().for_each(each))
+            }
         }
     )*};
 }
@@ -50,6 +78,26 @@ numbers! {
     u32 => UInt32Type, UInt32;
     u64 => UInt64Type, UInt64;
     f64 => Float64Type, Float64;
+}
+
+impl Scalar for bool {
+    type Native = u8;
+
+    fn data_type() -> DataType {
+        DataType::Boolean
+    }
+    fn encode(self) -> u8 {
+        self.into()
+    }
+    fn decode(native: u8) -> Self {
+        native != 0
+    }
+    fn array(values: ScalarBuffer<u8>, nulls: Option<NullBuffer>, _: &ArrayRef) -> ArrayRef {
+        Arc::new(BooleanArray::new(values.iter().map(|&value| value != 0).collect(), nulls))
+    }
+    fn read(array: &ArrayRef, _: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
+        array.as_boolean_opt().map(|flags| flags.iter().for_each(each))
+    }
 }
 
 impl Scalar for Text {
@@ -69,6 +117,9 @@ impl Scalar for Text {
     fn array(values: ScalarBuffer<u32>, nulls: Option<NullBuffer>, texts: &ArrayRef) -> ArrayRef {
         let keys = PrimitiveArray::<UInt32Type>::new(values, nulls);
         Arc::new(DictionaryArray::new(keys, Arc::clone(texts)))
+    }
+    fn read(array: &ArrayRef, intern: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
+        read_dictionary(array, |text| Some(intern(text)), each)
     }
     fn retext(values: &mut [u32], new_ids: &[Text]) {
         for value in values {
@@ -181,6 +232,20 @@ impl<C: Cell> Growing<C> {
         self.trailing_nulls += more.trailing_nulls;
     }
 
+    /// Adds `len` cells from a stored array, or nulls without one. `None` if they do not fit.
+    pub fn extend(&mut self, array: Option<&ArrayRef>, len: usize, intern: Intern<'_>) -> Option<()> {
+        let null_count = array.map_or(len, |array| array.null_count());
+        if null_count > 0 && !C::NULLABLE {
+            return None;
+        }
+        let Some(array) = array.filter(|_| null_count < len) else {
+            self.trailing_nulls += len;
+            return Some(());
+        };
+        let filler = C::Scalar::decode(Default::default());
+        C::Scalar::read(array, intern, |value| self.push(C::join(value.unwrap_or(filler), value.is_some())))
+    }
+
     pub fn freeze(mut self) -> Frozen<C> {
         self.store_trailing_nulls();
         Frozen { values: self.values.into(), nulls: self.validity.finish() }
@@ -188,6 +253,7 @@ impl<C: Cell> Growing<C> {
 }
 
 /// A finished column.
+#[derive(Clone)]
 pub struct Frozen<C: Cell> {
     values: ScalarBuffer<Native<C>>,
     nulls: Option<NullBuffer>,

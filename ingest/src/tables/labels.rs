@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, DictionaryArray, StringArray, UInt8Array};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 
-use super::column::Scalar;
+use super::column::{Intern, Scalar, read_dictionary};
 
 /// Declares an enum with a label for each variant. The first variant is the default.
 macro_rules! labels {
@@ -53,6 +53,9 @@ macro_rules! labels {
             fn array(values: ScalarBuffer<u8>, nulls: Option<NullBuffer>, _: &ArrayRef) -> ArrayRef {
                 let labels = Arc::new(StringArray::from(vec![$($label,)+]));
                 Arc::new(DictionaryArray::new(UInt8Array::new(values, nulls), labels))
+            }
+            fn read(array: &ArrayRef, _: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
+                read_dictionary(array, |label| Self::ALL.iter().copied().find(|known| known.label() == label), each)
             }
         }
     )*};

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::{Field, Schema};
 
+use column::Intern;
 pub(crate) use text::Interner;
 pub use text::Text;
 
@@ -21,12 +22,13 @@ pub trait Row: Copy + Default + 'static {
     /// The table's name in exports.
     const TABLE: &'static str;
     type Growing: Default + Send;
-    type Frozen: Send + Sync;
+    type Frozen: Clone + Send + Sync;
 
     fn fields() -> Vec<Field>;
     fn push(self, columns: &mut Self::Growing);
     fn retext(columns: &mut Self::Growing, new_ids: &[Text]);
     fn append(columns: &mut Self::Growing, more: Self::Growing);
+    fn extend(columns: &mut Self::Growing, batch: &RecordBatch, intern: Intern<'_>) -> Result<(), &'static str>;
     fn freeze(columns: Self::Growing) -> Self::Frozen;
     fn get(columns: &Self::Frozen, index: usize) -> Self;
     fn arrays(columns: &Self::Frozen, texts: &ArrayRef) -> Vec<ArrayRef>;
@@ -62,6 +64,19 @@ impl<R: Row> TableBuilder<R> {
         self.len += more.len;
     }
 
+    /// Adds the rows of a stored batch, whose text columns are dictionaries with `i32` keys. A
+    /// nullable column that it lacks is null. On failure, names the column that does not fit.
+    pub fn extend(&mut self, batch: &RecordBatch, intern: Intern<'_>) -> Result<(), &'static str> {
+        R::extend(&mut self.columns, batch, intern)?;
+        self.len += batch.num_rows();
+        Ok(())
+    }
+
+    pub fn into_rows(self) -> Vec<R> {
+        let columns = R::freeze(self.columns);
+        (0..self.len).map(|index| R::get(&columns, index)).collect()
+    }
+
     /// Edits every row, for facts that only turn up later in the input.
     pub fn revise(&mut self, mut edit: impl FnMut(&mut R)) {
         let old = std::mem::take(self);
@@ -79,6 +94,7 @@ impl<R: Row> TableBuilder<R> {
 }
 
 /// One finished table of a [`Trace`](crate::Trace). Rows keep the input's order.
+#[derive(Clone)]
 pub struct Table<R: Row> {
     columns: R::Frozen,
     len: usize,

@@ -4,10 +4,10 @@
 //! What a format lacks is null. Process and thread ids are text, as some writers use words or
 //! numbers beyond 64 bits.
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::Field;
 
-use super::column::{Cell, Frozen, Growing};
+use super::column::{Cell, Frozen, Growing, Intern};
 use super::labels::*;
 use super::{Row, Text};
 
@@ -25,6 +25,7 @@ macro_rules! table {
         const _: () = {
             #[derive(Default)]
             pub struct GrowingColumns { $($column: Growing<$Cell>,)+ }
+            #[derive(Clone)]
             pub struct FrozenColumns { $($column: Frozen<$Cell>,)+ }
 
             impl Row for $Name {
@@ -45,6 +46,13 @@ macro_rules! table {
                 fn append(columns: &mut GrowingColumns, more: GrowingColumns) {
                     $(columns.$column.append(more.$column);)+
                 }
+                fn extend(columns: &mut GrowingColumns, batch: &RecordBatch, intern: Intern<'_>) -> Result<(), &'static str> {
+                    $(
+                        let array = batch.column_by_name(stringify!($column));
+                        columns.$column.extend(array, batch.num_rows(), intern).ok_or(stringify!($column))?;
+                    )+
+                    Ok(())
+                }
                 fn freeze(columns: GrowingColumns) -> FrozenColumns {
                     FrozenColumns { $($column: columns.$column.freeze(),)+ }
                 }
@@ -61,6 +69,28 @@ macro_rules! table {
 }
 
 table! {
+    /// The input that the other tables came from.
+    "sources": SourceRow {
+        /// The input as the user named it.
+        path: Text,
+        /// The name of its format.
+        format: Text,
+        /// What it can say about time.
+        kind: SourceKind,
+        /// Its rank in a distributed job.
+        rank: Option<i64>,
+        /// The number of ranks in that job.
+        world_size: Option<i64>,
+        /// The Unix time at which its clock read zero.
+        clock_origin_ns: Option<i64>,
+        /// The machine's logical CPUs.
+        cpu_count: Option<u32>,
+        /// Samples in one step over all ranks, where the input states it.
+        global_batch_size: Option<i64>,
+        /// Whether the input declares itself generated rather than measured.
+        synthetic: bool,
+    }
+
     /// A GPU that the input describes, used or not.
     "devices": DeviceRow {
         /// The number that the other tables use for this GPU.

@@ -1,0 +1,26 @@
+//! Hands each source's tables to the caller, under the same rules for inputs as any analysis.
+
+use kernscope_ingest::Trace;
+
+use crate::error::{Error, Result};
+use crate::run::Analysis;
+use crate::scope::Scope;
+use crate::source::SourceInfo;
+use crate::warning::Warning;
+
+/// Calls a function with each trace, and keeps its result for each source that counts. The
+/// function is also called for a trace that later proves to repeat another.
+pub struct EachTrace<F>(pub F);
+
+impl<T: Send, F: Fn(&Trace) -> std::result::Result<T, String> + Sync> Analysis for EachTrace<F> {
+    type Part = T;
+    type Output = Vec<T>;
+
+    fn part(&self, scope: &Scope<'_>) -> Result<T> {
+        self.0(scope.trace).map_err(Error::Unanswerable)
+    }
+
+    fn merge(&self, parts: Vec<T>, _: &[SourceInfo], _: &mut Vec<Warning>) -> Result<Vec<T>> {
+        Ok(parts)
+    }
+}

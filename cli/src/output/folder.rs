@@ -1,0 +1,38 @@
+//! Output folders that appear whole or not at all, and never in place of anything.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use super::file::{parent_folder, unwritable};
+
+/// A folder that is filled under a hidden name. Nothing is under its own name until `finish`.
+pub struct OutputFolder {
+    path: PathBuf,
+    draft: TempDir,
+}
+
+impl OutputFolder {
+    /// Refuses a path that exists, unless it is an empty folder.
+    pub fn create(path: &Path) -> Result<Self> {
+        if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
+            bail!("{} already exists. Remove it, or give -o a new or empty folder.", path.display());
+        }
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let draft = TempDir::new_in(parent_folder(&path)).map_err(|error| unwritable(&path, &error))?;
+        Ok(Self { path, draft })
+    }
+
+    /// Where to write meanwhile.
+    pub fn draft(&self) -> &Path {
+        self.draft.path()
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        fs::rename(self.draft.path(), &self.path).with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.draft.disable_cleanup(true);
+        Ok(())
+    }
+}

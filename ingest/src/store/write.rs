@@ -1,0 +1,58 @@
+//! Writes the store of one trace.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use arrow_array::RecordBatch;
+use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use rayon::prelude::*;
+
+use super::{MANIFEST_NAME, Manifest, VERSION, checksum, table_path};
+use crate::export::portable;
+use crate::trace::Trace;
+
+const ROW_GROUP_ROWS: usize = 1 << 19;
+const ZSTD_LEVEL: i32 = 7;
+/// Columns that mostly rise, and so are stored as differences. The others repeat a few values.
+const RISING_COLUMNS: &[&str] = &["start_ns", "end_ns", "time_ns", "correlation", "external_id", "sequence_number"];
+
+/// Writes `trace` into `folder`, which must exist. [`discover`](crate::discover) finds it there,
+/// and [`read`](crate::read) gives the same tables back.
+pub fn write_store(trace: &Trace, folder: &Path) -> io::Result<()> {
+    let write = |(table, batch): (&str, RecordBatch)| {
+        let file = File::create_new(table_path(folder, table))?;
+        write_table(&batch, &file).map_err(io::Error::other)?;
+        Ok((table.to_owned(), checksum(&file)?))
+    };
+    let checksums = trace.batches().into_par_iter().map(write).collect::<io::Result<_>>()?;
+    // Last, so that a folder with a manifest is whole.
+    fs::write(
+        folder.join(MANIFEST_NAME),
+        serde_json::to_string_pretty(&Manifest { version: VERSION, checksums })? + "\n",
+    )
+}
+
+fn write_table(batch: &RecordBatch, file: &File) -> Result<(), ParquetError> {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_offset_index_disabled(true);
+    for &column in RISING_COLUMNS {
+        properties = properties
+            .set_column_dictionary_enabled(column.into(), false)
+            .set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED)
+            .set_column_statistics_enabled(column.into(), EnabledStatistics::Chunk);
+    }
+    // Without Arrow's schema, other tools see plain strings, which they can compare across files.
+    let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(file, portable(&batch.slice(0, 0))?.schema(), options)?;
+    for first in (0..batch.num_rows()).step_by(ROW_GROUP_ROWS) {
+        writer.write(&portable(&batch.slice(first, ROW_GROUP_ROWS.min(batch.num_rows() - first)))?)?;
+        writer.flush()?;
+    }
+    writer.close().map(drop)
+}
