@@ -1,1 +1,31 @@
-//! x
+//! Draws figures at their printed size: plain series in, SVG, PDF or PNG out.
+//!
+//! A [`Figure`] holds one of three charts: [`Bars`], [`Panels`] or [`Timeline`]. Drawing it on a
+//! [`Page`] gives a [`Drawing`], which holds the picture and the values that it shows.
+
+mod axis;
+mod backend;
+mod bars;
+mod data;
+mod export;
+mod figure;
+mod font;
+mod legend;
+mod page;
+mod panels;
+mod scale;
+mod sheet;
+#[cfg(test)]
+mod tests;
+mod theme;
+mod timeline;
+
+pub use axis::{Axis, Ticks, Unit};
+pub use bars::{Bar, Bars};
+pub use data::{Data, Value};
+pub use export::Format;
+pub use figure::{Chart, Drawing, Figure, PlotError};
+pub use page::Page;
+pub use panels::{Layer, Panel, Panels, Point};
+pub use theme::Series;
+pub use timeline::{Lane, Span, Timeline};

@@ -1,0 +1,102 @@
+//! A chart with its title and notes.
+
+use crate::axis::Axis;
+use crate::bars::Bars;
+use crate::data::Data;
+use crate::page::Page;
+use crate::panels::Panels;
+use crate::sheet::Sheet;
+use crate::theme;
+use crate::timeline::Timeline;
+
+/// Why a figure could not be made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlotError {
+    /// The limits of the axis with this label leave nothing to show.
+    #[error(
+        "the limits of the axis \"{0}\" leave nothing to show; give the lower one first, and both above 0 on a log scale"
+    )]
+    Limits(String),
+    /// The axis with this label has names, and was asked to be logarithmic.
+    #[error("the axis \"{0}\" has names rather than numbers, so it cannot be logarithmic")]
+    NamedLog(String),
+    /// The drawing could not be turned into the format that was asked for.
+    #[error("cannot encode the figure: {0}")]
+    Encoding(String),
+}
+
+/// The kinds of chart.
+#[derive(Clone, Debug)]
+pub enum Chart {
+    /// Labelled horizontal bars.
+    Bars(Bars),
+    /// One quantity against another.
+    Panels(Panels),
+    /// Intervals in lanes.
+    Timeline(Timeline),
+}
+
+impl Chart {
+    /// The horizontal axis, and the vertical one if it has numbers.
+    pub fn axes_mut(&mut self) -> (&mut Axis, Option<&mut Axis>) {
+        match self {
+            Self::Bars(bars) => (&mut bars.axis, None),
+            Self::Panels(panels) => (&mut panels.x, Some(&mut panels.y)),
+            Self::Timeline(timeline) => (&mut timeline.axis, None),
+        }
+    }
+}
+
+/// Everything that a figure shows. Empty texts take no room.
+#[derive(Clone, Debug)]
+pub struct Figure {
+    /// The heading.
+    pub title: String,
+    /// What the data are, under the heading.
+    pub subtitle: String,
+    /// The chart.
+    pub chart: Chart,
+    /// Caveats, under the chart.
+    pub notes: Vec<String>,
+}
+
+/// A figure laid out on a page.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Drawing {
+    /// The picture.
+    pub svg: String,
+    /// The values that it shows.
+    pub data: Data,
+}
+
+impl Figure {
+    /// A figure without a subtitle or notes.
+    pub fn new(title: impl Into<String>, chart: Chart) -> Self {
+        Self { title: title.into(), subtitle: String::new(), chart, notes: Vec::new() }
+    }
+
+    /// Lays the figure out. The same figure and page give the same bytes.
+    pub fn draw(&self, page: Page) -> Result<Drawing, PlotError> {
+        let mut sheet = Sheet::new(page);
+        let top = sheet.cursor;
+        sheet.paragraph(&self.title, page.font * 13 / 10, theme::INK);
+        sheet.paragraph(&self.subtitle, page.font, theme::FAINT_INK);
+        if sheet.cursor > top {
+            sheet.cursor += page.em(0.5);
+        }
+        let data = match &self.chart {
+            Chart::Bars(bars) => bars.draw(&mut sheet)?,
+            Chart::Panels(panels) => panels.draw(&mut sheet)?,
+            Chart::Timeline(timeline) => timeline.draw(&mut sheet)?,
+        };
+        if !self.notes.is_empty() {
+            sheet.cursor += page.em(0.3);
+        }
+        for note in &self.notes {
+            sheet.paragraph(note, page.font, theme::FAINT_INK);
+        }
+        Ok(Drawing { svg: sheet.into_svg(&self.title), data })
+    }
+}

@@ -1,0 +1,69 @@
+//! The one font, and fitting text to a width with it.
+//!
+//! There is one face, without a bold: svg2pdf orders several fonts differently from run to run.
+
+use std::sync::LazyLock;
+
+use ttf_parser::Face;
+
+pub(crate) const FILE: &[u8] = include_bytes!("../font/Arimo-Regular.ttf");
+/// The font, then the ones with the same widths that an SVG viewer may have instead.
+pub(crate) const FAMILIES: &str = "Arimo,Arial,Helvetica,Liberation Sans,sans-serif";
+
+const MISSING: char = '□';
+const ELLIPSIS: char = '…';
+
+static FACE: LazyLock<Face> = LazyLock::new(|| Face::parse(FILE, 0).expect("the embedded font is valid"));
+
+/// Makes text safe to draw: runs of white space become one space, and what the font lacks becomes a box.
+pub(crate) fn printable(text: &str) -> String {
+    let drawn = |letter: char| if FACE.glyph_index(letter).is_some() && letter != '\u{ad}' { letter } else { MISSING };
+    text.split_whitespace().map(|word| word.chars().map(drawn).collect::<String>()).collect::<Vec<_>>().join(" ")
+}
+
+fn advance(letter: char, size: i32) -> f64 {
+    let glyph = FACE.glyph_index(letter).or_else(|| FACE.glyph_index(MISSING));
+    let units = glyph.and_then(|glyph| FACE.glyph_hor_advance(glyph)).unwrap_or(0);
+    f64::from(units) * f64::from(size) / f64::from(FACE.units_per_em())
+}
+
+pub(crate) fn width(text: &str, size: i32) -> i32 {
+    text.chars().map(|letter| advance(letter, size)).sum::<f64>().ceil() as i32
+}
+
+/// The length in bytes of as many of `letters` as fit in `room`.
+fn fitting_bytes(letters: impl Iterator<Item = char>, size: i32, mut room: f64) -> usize {
+    let fits = |letter: &char| {
+        room -= advance(*letter, size);
+        room >= 0.0
+    };
+    letters.take_while(fits).map(char::len_utf8).sum()
+}
+
+/// Cuts the middle out of a text that is too wide: the end of a name often tells it from its neighbours.
+pub(crate) fn elide(text: &str, size: i32, room: i32) -> String {
+    let text = printable(text);
+    if width(&text, size) <= room {
+        return text;
+    }
+    let room = f64::from(room) - advance(ELLIPSIS, size);
+    if room < 0.0 {
+        return String::new();
+    }
+    let head = &text[..fitting_bytes(text.chars(), size, room * 0.65)];
+    let tail = fitting_bytes(text.chars().rev(), size, room - f64::from(width(head, size)));
+    format!("{head}{ELLIPSIS}{}", &text[text.len() - tail..])
+}
+
+/// Breaks text at spaces into at most `most_lines` lines, eliding whatever is still too wide.
+pub(crate) fn wrap(text: &str, size: i32, room: i32, most_lines: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in printable(text).split_whitespace() {
+        let full = lines.len() >= most_lines;
+        match lines.last_mut() {
+            Some(line) if full || width(&format!("{line} {word}"), size) <= room => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines.iter().map(|line| elide(line, size, room)).collect()
+}

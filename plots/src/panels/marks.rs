@@ -1,0 +1,96 @@
+//! Draws the layers of a panel, cut off at its edges.
+
+use super::layer::{Layer, MOST_MARKERS, Point, stacked};
+use crate::scale::Scale;
+use crate::sheet::{Area, Position, Sheet};
+use crate::theme::{self, Series};
+
+pub(super) fn draw(sheet: &Sheet, layer: &Layer, x: &Scale, y: &Scale) {
+    let area = |(left, right): (f64, f64), (bottom, top): (f64, f64)| Area {
+        left: x.place(left),
+        top: y.place(top),
+        right: x.place(right),
+        bottom: y.place(bottom),
+    };
+    match layer {
+        Layer::Line(series, points) => {
+            line(sheet, series, points.iter().map(|point| (point.x, point.y)), x, y);
+            if points.len() <= MOST_MARKERS {
+                markers(sheet, series, points, x, y);
+            }
+        }
+        Layer::Scatter(series, points) => markers(sheet, series, points, x, y),
+        Layer::Outline { edges, series: (series, values) } => {
+            let corners = edges.windows(2).zip(values).flat_map(|(bin, value)| [(bin[0], *value), (bin[1], *value)]);
+            line(sheet, series, corners, x, y);
+        }
+        Layer::Areas { edges, stack } => {
+            for (series, spans) in stacked(stack) {
+                // One outline for the series: viewers show hairlines between abutting rectangles.
+                let bins: Vec<Area> =
+                    edges.windows(2).zip(spans).map(|(bin, span)| area((bin[0], bin[1]), span)).collect();
+                let over = bins.iter().flat_map(|bin| [(bin.left, bin.top), (bin.right, bin.top)]);
+                let under = bins.iter().rev().flat_map(|bin| [(bin.right, bin.bottom), (bin.left, bin.bottom)]);
+                if !bins.is_empty() {
+                    sheet.polygon(over.chain(under).collect(), series.swatch.colour);
+                }
+                bins.into_iter().for_each(|bin| sheet.hatch(bin, series.swatch));
+            }
+        }
+        Layer::Columns(stack) => {
+            let slot = f64::from(x.place(0.5) - x.place(-0.5)).max(1.0);
+            let half = (f64::from(sheet.page.em(1.8)) / slot).min(0.36);
+            for (series, spans) in stacked(stack) {
+                for (at, span) in (0..).map(f64::from).zip(spans) {
+                    sheet.bar(area((at - half, at + half), span), series.swatch);
+                }
+            }
+        }
+        Layer::Band { range, .. } => sheet.fill(area(*range, (y.low, y.high)), theme::BAND),
+        Layer::Guide(_, corners) => {
+            for (from, to) in corners.windows(2).filter_map(|ends| clip(ends[0], ends[1], x, y)) {
+                sheet.dashes(from, to);
+            }
+        }
+    }
+}
+
+fn markers(sheet: &Sheet, series: &Series, points: &[Point], x: &Scale, y: &Scale) {
+    for point in points.iter().filter(|point| x.holds(point.x)) {
+        let Some(value) = point.y.filter(|value| y.holds(*value)) else { continue };
+        let across = x.place(point.x);
+        if let Some((low, high)) = point.interval.filter(|(low, high)| y.place(*low) != y.place(*high)) {
+            sheet.whisker((across, y.place(low)), (across, y.place(high)), series.swatch.colour);
+        }
+        sheet.marker((across, y.place(value)), series);
+    }
+}
+
+fn line(sheet: &Sheet, series: &Series, corners: impl Iterator<Item = (f64, Option<f64>)>, x: &Scale, y: &Scale) {
+    let corners: Vec<_> = corners.map(|(x, y)| Some((x, y.filter(|y| y.is_finite())?))).collect();
+    let mut runs: Vec<Vec<Position>> = Vec::new();
+    for (from, to) in corners.windows(2).filter_map(|ends| clip(ends[0]?, ends[1]?, x, y)) {
+        match runs.last_mut() {
+            Some(run) if run.last() == Some(&from) => run.push(to),
+            _ => runs.push(vec![from, to]),
+        }
+    }
+    runs.into_iter().for_each(|run| sheet.line(run, series.swatch.colour, 0.15));
+}
+
+/// The part of a segment that is inside the panel (Liang and Barsky). Moving its ends onto the
+/// edges instead would change its slope.
+fn clip(from: (f64, f64), to: (f64, f64), x: &Scale, y: &Scale) -> Option<(Position, Position)> {
+    let axes = [(x.share(from.0), x.share(to.0)), (y.share(from.1), y.share(to.1))];
+    let (mut enter, mut leave) = (0.0f64, 1.0f64);
+    for (start, end) in axes {
+        let crossing = |edge: f64| (edge - start) / (end - start);
+        let (low, high) = (crossing(-1e-6), crossing(1.0 + 1e-6));
+        (enter, leave) = (enter.max(low.min(high)), leave.min(low.max(high)));
+    }
+    let at = |along: f64| {
+        let [across, up] = axes.map(|(start, end)| start + (end - start) * along);
+        (x.place_share(across), y.place_share(up))
+    };
+    (enter <= leave).then(|| (at(enter), at(leave)))
+}

@@ -1,0 +1,159 @@
+//! One quantity against another, in a grid of panels that share their labels and a legend.
+
+mod layer;
+mod marks;
+
+pub use layer::{Layer, Point};
+use plotters::style::text_anchor::HPos;
+
+use crate::axis::{Axis, Ticks};
+use crate::data::Data;
+use crate::figure::PlotError;
+use crate::scale::{self, Extent, Scale};
+use crate::sheet::Sheet;
+use crate::{font, legend, theme};
+
+/// One pair of axes and what is drawn on it.
+#[derive(Clone, Debug, Default)]
+pub struct Panel {
+    /// Its heading.
+    pub title: String,
+    /// Its contents, from the back.
+    pub layers: Vec<Layer>,
+    /// Its own horizontal ticks, where the panels differ.
+    pub x_ticks: Option<Ticks>,
+}
+
+impl Panel {
+    /// A panel with the chart's ticks.
+    pub fn new(title: impl Into<String>, layers: Vec<Layer>) -> Self {
+        Self { title: title.into(), layers, x_ticks: None }
+    }
+}
+
+/// A chart of lines, points, columns or areas.
+#[derive(Clone, Debug)]
+pub struct Panels {
+    /// The horizontal axis.
+    pub x: Axis,
+    /// The vertical axis.
+    pub y: Axis,
+    /// The panels, in reading order.
+    pub panels: Vec<Panel>,
+    /// Whether the panels are strips, one under another on one horizontal range, rather than a
+    /// grid in which each has its own ranges.
+    pub strips: bool,
+}
+
+impl Panels {
+    /// A chart of one panel.
+    pub fn single(x: Axis, y: Axis, layers: Vec<Layer>) -> Self {
+        Self { x, y, panels: vec![Panel::new("", layers)], strips: false }
+    }
+
+    pub(crate) fn draw(&self, sheet: &mut Sheet) -> Result<Data, PlotError> {
+        let page = sheet.page;
+        let (left, right) = page.margins();
+        legend::draw(sheet, self.panels.iter().flat_map(|panel| &panel.layers).flat_map(Layer::keys));
+
+        let count = self.panels.len().max(1);
+        let most_columns = if self.strips { 1 } else { ((right - left) / page.em(14.0)).max(1) as usize };
+        let rows = count.div_ceil(most_columns);
+        let columns = count.div_ceil(rows) as i32;
+        let height = match self.strips && count > 1 {
+            true => page.em((20.0 / count as f64).clamp(3.6, 7.0)),
+            false => ((right - left) / columns * 11 / 20).clamp(page.em(9.0), page.em(17.0)),
+        };
+
+        let (all_x, all_y) = extents(&self.x, &self.y, &self.panels);
+        let y_label = font::wrap(&all_y.label(&self.y), page.font, (height + page.em(1.0)) * rows as i32, 3);
+        let grid_left = left + page.line() * y_label.len() as i32 + page.em(0.2);
+        let cell = (right - grid_left + page.em(1.2)) / columns;
+        let mut y_scales = Vec::new();
+        for panel in &self.panels {
+            let own = extents(&self.x, &self.y, std::slice::from_ref(panel)).1;
+            let most_ticks = (height / page.em(1.7)).min(6);
+            y_scales.push(Scale::new(&self.y, if self.strips { all_y } else { own }, all_y, most_ticks)?);
+        }
+        let gutter = y_scales.iter().map(|scale| scale.widest_label(sheet)).max().unwrap_or(0) + page.em(0.4);
+
+        let titled = self.panels.iter().any(|panel| !panel.title.is_empty());
+        let (mut first_top, mut last_bottom, mut y_scales) = (None, sheet.cursor, y_scales.into_iter());
+        for (row, panels) in self.panels.chunks(columns as usize).enumerate() {
+            let top = sheet.cursor + page.em(if titled { 1.6 } else { 0.6 });
+            let bottom = top + height;
+            let title_y = sheet.cursor + page.em(0.85);
+            for ((column, panel), mut y) in (0..).zip(panels).zip(&mut y_scales) {
+                let (from, to) = (grid_left + cell * column + gutter, grid_left + cell * (column + 1) - page.em(1.2));
+                let axis = self.x_axis(panel);
+                let own = extents(&axis, &self.y, std::slice::from_ref(panel)).0;
+                let x = Scale::across(sheet, &axis, if self.strips { all_x } else { own }, all_x, (from, to))?;
+                y.ends = (bottom, top);
+                sheet.text(&font::elide(&panel.title, page.font, to - from), (from, title_y), HPos::Left, theme::INK);
+                draw_panel(sheet, panel, &x, &y);
+                let ticks = x.draw_below(sheet, &axis, bottom, !self.strips || row + 1 == rows);
+                sheet.cursor = sheet.cursor.max(bottom + ticks);
+            }
+            (first_top, last_bottom) = (first_top.or(Some(top)), bottom);
+        }
+        let middle = (first_top.unwrap_or(last_bottom) + last_bottom) / 2;
+        for (index, line) in (0..).zip(&y_label) {
+            sheet.upward_text(line, (left + page.line() * index + page.line() / 2, middle));
+        }
+        scale::draw_label(sheet, &all_x.label(&self.x), (grid_left + gutter, right));
+        Ok(self.data())
+    }
+
+    fn x_axis(&self, panel: &Panel) -> Axis {
+        self.x.clone().with_ticks(panel.x_ticks.as_ref().unwrap_or(&self.x.ticks).clone())
+    }
+
+    fn data(&self) -> Data {
+        let layers = || self.panels.iter().flat_map(|panel| &panel.layers);
+        let ends = layers().flat_map(Layer::records).any(|record| record.x_end.is_some());
+        let intervals = layers().flat_map(Layer::records).any(|record| record.point.interval.is_some());
+        let mut columns = vec!["panel".into(), "series".into(), self.x.column("")];
+        columns.extend(ends.then(|| self.x.column("end")));
+        columns.push(self.y.column(""));
+        if intervals {
+            columns.extend(["low", "high"].map(|end| self.y.column(end)));
+        }
+        let mut rows = Vec::new();
+        for panel in &self.panels {
+            let ticks = self.x_axis(panel).ticks;
+            for record in panel.layers.iter().flat_map(Layer::records) {
+                let Point { x, y, interval } = record.point;
+                let name = if let Ticks::Named(names) = &ticks { names.get(x.round() as usize) } else { None };
+                let x = name.map_or(x.into(), |name| name.as_str().into());
+                let mut row = vec![panel.title.as_str().into(), record.series.into(), x];
+                row.extend(ends.then(|| record.x_end.into()));
+                row.push(y.into());
+                if intervals {
+                    row.extend([interval.map(|ends| ends.0).into(), interval.map(|ends| ends.1).into()]);
+                }
+                rows.push(row);
+            }
+        }
+        Data { columns, rows }
+    }
+}
+
+fn extents(x: &Axis, y: &Axis, panels: &[Panel]) -> (Extent, Extent) {
+    let (xs, ys): (Vec<_>, Vec<_>) = panels.iter().flat_map(|panel| &panel.layers).flat_map(Layer::corners).unzip();
+    (Extent::of(x, xs), Extent::of(y, ys.into_iter().flatten()))
+}
+
+fn draw_panel(sheet: &Sheet, panel: &Panel, x: &Scale, y: &Scale) {
+    let (bands, others): (Vec<_>, Vec<_>) = panel.layers.iter().partition(|layer| matches!(layer, Layer::Band { .. }));
+    bands.into_iter().for_each(|layer| marks::draw(sheet, layer, x, y));
+    let mut free_from = i32::MAX;
+    for (value, label) in &y.ticks {
+        let height = y.place(*value);
+        sheet.line([(x.ends.0, height), (x.ends.1, height)], theme::GRID, 0.06);
+        if height <= free_from {
+            sheet.text(label, (x.ends.0 - sheet.page.em(0.4), height), HPos::Right, theme::INK);
+            free_from = height - sheet.page.line();
+        }
+    }
+    others.into_iter().for_each(|layer| marks::draw(sheet, layer, x, y));
+}

@@ -1,0 +1,156 @@
+//! Colours, hatches and markers.
+//!
+//! Hues come from the colour-blind-safe sets of Okabe and Ito and of Paul Tol. Categories that can
+//! meet in a figure also differ in lightness or in hatch, so they survive a greyscale print.
+
+use plotters::style::RGBColor;
+
+const fn rgb(hex: u32) -> RGBColor {
+    RGBColor((hex >> 16) as u8, (hex >> 8) as u8, hex as u8)
+}
+
+pub(crate) const INK: RGBColor = rgb(0x1a1a1a);
+pub(crate) const FAINT_INK: RGBColor = rgb(0x5c5c5c);
+pub(crate) const GRID: RGBColor = rgb(0xe2e2e2);
+pub(crate) const BAND: RGBColor = rgb(0xe4eef6);
+pub(crate) const PAPER: RGBColor = rgb(0xffffff);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Hatch {
+    None,
+    Rising,
+    Falling,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Swatch {
+    pub colour: RGBColor,
+    pub hatch: Hatch,
+}
+
+impl Swatch {
+    /// CIE L*: how light the colour prints in grey, from 0 to 100.
+    pub fn lightness(self) -> f64 {
+        let linear = |channel: u8| ((f64::from(channel) / 255.0 + 0.055) / 1.055).powf(2.4);
+        let RGBColor(red, green, blue) = self.colour;
+        116.0 * (0.2126 * linear(red) + 0.7152 * linear(green) + 0.0722 * linear(blue)).cbrt() - 16.0
+    }
+
+    /// The colour of text that is legible on it.
+    pub fn ink(self) -> RGBColor {
+        if self.lightness() < 58.0 { PAPER } else { INK }
+    }
+}
+
+const fn swatch(hex: u32, hatch: Hatch) -> Swatch {
+    Swatch { colour: rgb(hex), hatch }
+}
+
+const INDIGO: Swatch = swatch(0x332288, Hatch::None);
+const WINE: Swatch = swatch(0x8f2459, Hatch::None);
+const BLUE: Swatch = swatch(0x0072b2, Hatch::None);
+const TEAL: Swatch = swatch(0x2fa08c, Hatch::None);
+const ORANGE: Swatch = swatch(0xe69f00, Hatch::None);
+const SKY: Swatch = swatch(0x9fd3f2, Hatch::None);
+const PALE: Swatch = swatch(0xe6e6e6, Hatch::None);
+const GREEN: Swatch = swatch(0x117733, Hatch::Rising);
+const VERMILION: Swatch = swatch(0xd55e00, Hatch::Rising);
+const PINK: Swatch = swatch(0xd98cb6, Hatch::Rising);
+const YELLOW: Swatch = swatch(0xeedd44, Hatch::Rising);
+const BLACK: Swatch = swatch(0x333333, Hatch::Rising);
+const BROWN: Swatch = swatch(0x6b4423, Hatch::Falling);
+const PURPLE: Swatch = swatch(0xaa4499, Hatch::Falling);
+const OLIVE: Swatch = swatch(0x999933, Hatch::Falling);
+const GREY: Swatch = swatch(0xb4b4b4, Hatch::Falling);
+const SAND: Swatch = swatch(0xe8dcae, Hatch::Falling);
+
+/// The fixed colour of each category, in groups that can share a figure.
+pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 3] = [
+    &[
+        ("GEMM", BLUE),
+        ("convolution", INDIGO),
+        ("attention", WINE),
+        ("normalisation", TEAL),
+        ("softmax", PINK),
+        ("elementwise", ORANGE),
+        ("reduction", SKY),
+        ("pooling", OLIVE),
+        ("indexing", PURPLE),
+        ("layout", SAND),
+        ("sorting", BROWN),
+        ("optimizer", YELLOW),
+        ("communication", VERMILION),
+        ("other", GREY),
+        ("copies", GREEN),
+        ("memsets", BLACK),
+        ("idle", PALE),
+    ],
+    &[
+        ("compute", BLUE),
+        ("exposed communication", VERMILION),
+        ("exposed copies", GREEN),
+        ("input pipeline", ORANGE),
+        ("synchronisation", WINE),
+        ("allocation", PINK),
+        ("host operators", TEAL),
+        ("untraced code", SAND),
+        ("launch latency", SKY),
+        ("dependency", INDIGO),
+        ("unknown", GREY),
+        ("idle", PALE),
+    ],
+    &[
+        ("weights", INDIGO),
+        ("gradients", TEAL),
+        ("activations", ORANGE),
+        ("optimizer state", WINE),
+        ("workspace", SKY),
+        ("inputs", BLUE),
+        ("other", GREY),
+    ],
+];
+
+/// For series without a fixed colour. Neighbours differ most.
+pub(crate) const CYCLE: [Swatch; 12] =
+    [BLUE, ORANGE, WINE, TEAL, SKY, INDIGO, VERMILION, OLIVE, PINK, BROWN, GREEN, PURPLE];
+
+/// Outlines of unit radius, which tell lines apart without colour.
+const MARKERS: [&[(f64, f64)]; 5] = [
+    &[],
+    &[(-0.9, -0.9), (0.9, -0.9), (0.9, 0.9), (-0.9, 0.9)],
+    &[(0.0, -1.3), (1.2, 0.9), (-1.2, 0.9)],
+    &[(0.0, -1.3), (1.3, 0.0), (0.0, 1.3), (-1.3, 0.0)],
+    &[(0.0, 1.3), (1.2, -0.9), (-1.2, -0.9)],
+];
+
+/// A named set of marks that look alike, and one entry of a legend.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    /// Its name in the legend and in the data.
+    pub name: String,
+    pub(crate) swatch: Swatch,
+    /// The outline of its marker; empty for a circle.
+    pub(crate) marker: &'static [(f64, f64)],
+}
+
+impl Series {
+    /// A kernel class, a part of the time budget or a use of memory, in the colour that it has in
+    /// every figure. Any other name is grey.
+    pub fn category(name: &str) -> Self {
+        let mut categories = CATEGORIES.into_iter().flatten().enumerate();
+        let (index, swatch) =
+            categories.find(|(_, entry)| entry.0 == name).map_or((0, GREY), |(at, entry)| (at, entry.1));
+        Self { name: name.to_owned(), swatch, marker: MARKERS[index % MARKERS.len()] }
+    }
+
+    /// The series at `index` of a list that has no fixed colours, such as frameworks.
+    pub fn nth(index: usize, name: impl Into<String>) -> Self {
+        Self { name: name.into(), swatch: CYCLE[index % CYCLE.len()], marker: MARKERS[index % MARKERS.len()] }
+    }
+
+    /// Its colour as CSS spells it.
+    pub fn css_colour(&self) -> String {
+        let RGBColor(red, green, blue) = self.swatch.colour;
+        format!("#{red:02x}{green:02x}{blue:02x}")
+    }
+}
