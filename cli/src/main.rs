@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod figures;
 mod output;
 mod progress;
 

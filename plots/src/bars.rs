@@ -134,7 +134,7 @@ impl Bars {
         Ok(self.data())
     }
 
-    fn data(&self) -> Data {
+    pub(crate) fn data(&self) -> Data {
         let mut columns = vec!["name".into(), "series".into(), self.axis.column("")];
         let intervals = self.bars.iter().any(|bar| bar.interval.is_some());
         if intervals {

@@ -30,7 +30,7 @@ impl From<Option<f64>> for Value {
 /// One row for each mark of a figure.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Data {
-    /// The names of the columns.
+    /// The names of the columns. The second is always `series`.
     pub columns: Vec<String>,
     /// The rows, each with a value for every column.
     pub rows: Vec<Vec<Value>>,

@@ -1,6 +1,6 @@
 //! A chart with its title and notes.
 
-use crate::axis::Axis;
+use crate::axis::{Axis, Unit};
 use crate::bars::Bars;
 use crate::data::Data;
 use crate::page::Page;
@@ -35,15 +35,18 @@ pub enum Chart {
     Panels(Panels),
     /// Intervals in lanes.
     Timeline(Timeline),
+    /// A sentence that says why there is nothing to draw.
+    Blank(String),
 }
 
 impl Chart {
     /// The horizontal axis, and the vertical one if it has numbers.
-    pub fn axes_mut(&mut self) -> (&mut Axis, Option<&mut Axis>) {
+    pub fn axes_mut(&mut self) -> (Option<&mut Axis>, Option<&mut Axis>) {
         match self {
-            Self::Bars(bars) => (&mut bars.axis, None),
-            Self::Panels(panels) => (&mut panels.x, Some(&mut panels.y)),
-            Self::Timeline(timeline) => (&mut timeline.axis, None),
+            Self::Bars(bars) => (Some(&mut bars.axis), None),
+            Self::Panels(panels) => (Some(&mut panels.x), Some(&mut panels.y)),
+            Self::Timeline(timeline) => (Some(&mut timeline.axis), None),
+            Self::Blank(_) => (None, None),
         }
     }
 }
@@ -90,6 +93,10 @@ impl Figure {
             Chart::Bars(bars) => bars.draw(&mut sheet)?,
             Chart::Panels(panels) => panels.draw(&mut sheet)?,
             Chart::Timeline(timeline) => timeline.draw(&mut sheet)?,
+            Chart::Blank(reason) => {
+                sheet.paragraph(reason, page.font, theme::INK);
+                Bars { axis: Axis::new("value", Unit::Plain), bars: Vec::new() }.data()
+            }
         };
         if !self.notes.is_empty() {
             sheet.cursor += page.em(0.3);

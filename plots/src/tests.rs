@@ -174,7 +174,7 @@ fn files_have_the_printed_size_and_the_same_bytes_every_time() {
 fn limits_that_show_nothing_are_an_error() {
     for (limits, log) in [((Some(5.0), Some(1.0)), false), ((Some(0.0), None), true), ((Some(1e9), None), false)] {
         let mut figure = bars(&[4e6], long_name);
-        let axis = figure.chart.axes_mut().0;
+        let axis = figure.chart.axes_mut().0.unwrap();
         (axis.limits, axis.log) = (limits, log);
         assert!(matches!(figure.draw(Page::SINGLE), Err(PlotError::Limits(_))), "{limits:?}");
     }

@@ -114,6 +114,8 @@ pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 3] = [
 pub(crate) const CYCLE: [Swatch; 12] =
     [BLUE, ORANGE, WINE, TEAL, SKY, INDIGO, VERMILION, OLIVE, PINK, BROWN, GREEN, PURPLE];
 
+const BACKDROPS: [Swatch; 2] = [swatch(0x4d9ccb, Hatch::None), swatch(0xeebb4d, Hatch::None)];
+
 /// Outlines of unit radius, which tell lines apart without colour.
 const MARKERS: [&[(f64, f64)]; 5] = [
     &[],
@@ -146,6 +148,11 @@ impl Series {
     /// The series at `index` of a list that has no fixed colours, such as frameworks.
     pub fn nth(index: usize, name: impl Into<String>) -> Self {
         Self { name: name.into(), swatch: CYCLE[index % CYCLE.len()], marker: MARKERS[index % MARKERS.len()] }
+    }
+
+    /// Like [`Series::nth`], in a colour light enough to draw dark lines over.
+    pub fn backdrop(index: usize, name: impl Into<String>) -> Self {
+        Self { swatch: BACKDROPS[index % BACKDROPS.len()], ..Self::nth(index, name) }
     }
 
     /// Its colour as CSS spells it.

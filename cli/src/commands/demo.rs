@@ -1,13 +1,16 @@
 //! `kernscope demo`.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use kernscope_analysis::Summarise;
+use kernscope_analysis::{Analysed, GroupBy, Kernels, Summarise};
 use kernscope_fixtures::TrainingRun;
+use kernscope_plots::Page;
 
 use crate::arguments::{ReadArgs, RunArgs, SelectionArgs};
+use crate::figures::{DEFAULT_DPI, FigureFile, breakdown, kernels, utilization};
 use crate::output::{OutputArgs, OutputFile};
 
 const TRACE_NAME: &str = "synthetic.pt.trace.json";
@@ -31,6 +34,21 @@ impl Demo {
         let trace = self.output.join(TRACE_NAME);
         OutputFile::create(&trace, &[])?.finish(TrainingRun::default().generate().json.as_bytes())?;
         let run = RunArgs { inputs: vec![trace], reading: ReadArgs::default(), selection: SelectionArgs::default() };
-        OutputArgs::default().answer(&run, &Summarise::default(), super::summary::page)
+        OutputArgs::default().answer(&run, &Summarise::default(), super::summary::page)?;
+
+        let question = (Kernels::default(), (breakdown::question(), utilization::question(utilization::DEFAULT_BINS)));
+        let Analysed { sources, result: (table, (classes, busy)), .. } = run.analyse(&question)?;
+        let figures = [
+            ("kernels.svg", kernels::figure(&table, GroupBy::Name, kernels::DEFAULT_TOP, &sources, Page::DOUBLE)?),
+            ("utilization.svg", utilization::figure(&busy, &sources)?),
+            ("breakdown.svg", breakdown::figure(&classes, &sources)?),
+        ];
+        let mut written = String::from("\n");
+        for (name, figure) in figures {
+            let path = self.output.join(name);
+            FigureFile::create(&path, DEFAULT_DPI, true, &[])?.write(&figure, Page::DOUBLE)?;
+            written += &format!("Wrote {}\n", path.display());
+        }
+        Ok(std::io::stdout().write_all(written.as_bytes())?)
     }
 }

@@ -4,6 +4,7 @@ mod completions;
 mod copies;
 mod demo;
 mod kernels;
+mod plot;
 mod summary;
 
 use std::process::ExitCode;
@@ -17,6 +18,7 @@ pub enum Command {
     Summary(summary::Summary),
     Kernels(kernels::Kernels),
     Copies(copies::Copies),
+    Plot(plot::Plot),
     Completions(completions::Completions),
 }
 
@@ -27,6 +29,7 @@ impl Command {
             Self::Summary(command) => command.run()?,
             Self::Kernels(command) => command.run()?,
             Self::Copies(command) => command.run()?,
+            Self::Plot(command) => command.run()?,
             Self::Completions(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

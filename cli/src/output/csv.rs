@@ -55,3 +55,13 @@ pub(super) fn render(document: &Value, rows: Option<&str>) -> Result<String> {
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
+
+/// A table that is not a command's JSON, such as the data of a figure.
+pub fn csv_table(headers: &[String], rows: impl Iterator<Item = Vec<Value>>) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(headers)?;
+    for row in rows {
+        writer.write_record(row.iter().map(cell))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}

@@ -17,6 +17,7 @@ use clap::{Args, ValueEnum};
 use kernscope_analysis::{Analysed, Analysis, SourceInfo, Warning};
 use serde::Serialize;
 
+pub use csv::csv_table;
 pub use file::OutputFile;
 pub use page::{Cell, Page, Table, device_label};
 pub use warnings::print_warnings;
