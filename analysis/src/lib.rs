@@ -7,10 +7,12 @@
 mod checks;
 mod copies;
 mod devices;
+mod durations;
 mod error;
 mod frame;
 mod intervals;
 mod kernels;
+mod lanes;
 mod launches;
 mod names;
 mod nesting;
@@ -26,8 +28,10 @@ mod warning;
 
 pub use copies::{Copies, CopyGroup, CopyTable, CopyTotals, Totals};
 pub use devices::{DeviceUse, Devices};
+pub use durations::{DurationBin, Durations};
 pub use error::Error;
 pub use kernels::{GroupBy, KernelGroup, KernelTable, Kernels};
+pub use lanes::{LaneEvent, LaneSet, Lanes};
 pub use names::{KernelClass, printable, short_names};
 pub use run::{Analysed, Analysis, Inputs, analyse};
 pub use scope::{Scope, Selection};

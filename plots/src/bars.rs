@@ -87,7 +87,7 @@ impl Bars {
         let (pitch, above, thickness) = if beside {
             (page.em(1.55), page.em(0.25), page.em(1.05))
         } else {
-            (page.em(2.3), page.em(1.3), page.em(0.75))
+            (page.em(2.45), page.em(1.35), page.em(0.75))
         };
 
         let (top, bottom) = (sheet.cursor, sheet.cursor + pitch * self.bars.len() as i32);
@@ -103,7 +103,7 @@ impl Bars {
             let row_top = top + pitch * row;
             let track = Area { top: row_top + above, bottom: row_top + above + thickness, ..whole };
             let middle = (track.top + track.bottom) / 2;
-            let text_y = if beside { middle } else { row_top + page.em(0.68) };
+            let text_y = if beside { middle } else { row_top + page.em(0.76) };
             if beside {
                 sheet.text(&bar.label, (from - page.em(0.5), text_y), HPos::Right, theme::INK);
             } else {

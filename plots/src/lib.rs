@@ -28,4 +28,4 @@ pub use figure::{Chart, Drawing, Figure, PlotError};
 pub use page::Page;
 pub use panels::{Layer, Panel, Panels, Point};
 pub use theme::Series;
-pub use timeline::{Lane, Span, Timeline};
+pub use timeline::{Block, Lane, Span, Timeline};

@@ -119,6 +119,10 @@ impl Sheet {
     pub fn bar(&self, area: Area, swatch: Swatch) {
         self.fill(area, swatch.colour);
         self.hatch(area, swatch);
+        if swatch.lightness() > 90.0 && area.left < area.right {
+            let corners = [(area.left, area.top), (area.right, area.bottom)];
+            self.draw(Rectangle::new(corners, theme::EDGE.stroke_width(self.page.em(0.06).unsigned_abs())));
+        }
     }
 
     /// Hatches with plain lines, as svg2pdf orders patterns differently from run to run. The lines

@@ -118,7 +118,7 @@ fn timeline_labels_are_legible() {
 fn bars_are_as_long_as_their_values() {
     let drawing = bars(&[4e6, 1e6], long_name).draw(Page::SINGLE).unwrap();
     let length = |category: &str| -> f64 {
-        let fill = format!("<path fill=\"{}\"", Series::category(category).css_colour());
+        let fill = format!("<path fill=\"{}\"", Series::category(category).css_colours()[0]);
         let outline = drawing.svg.lines().rfind(|line| line.starts_with(&fill)).unwrap();
         outline.rsplit_once("h-").unwrap().1.split('z').next().unwrap().parse().unwrap()
     };

@@ -12,6 +12,8 @@ const fn rgb(hex: u32) -> RGBColor {
 pub(crate) const INK: RGBColor = rgb(0x1a1a1a);
 pub(crate) const FAINT_INK: RGBColor = rgb(0x5c5c5c);
 pub(crate) const GRID: RGBColor = rgb(0xe2e2e2);
+/// Outlines a fill that is nearly as light as the paper.
+pub(crate) const EDGE: RGBColor = rgb(0xa0a0a0);
 pub(crate) const BAND: RGBColor = rgb(0xe4eef6);
 pub(crate) const PAPER: RGBColor = rgb(0xffffff);
 
@@ -65,7 +67,7 @@ const GREY: Swatch = swatch(0xb4b4b4, Hatch::Falling);
 const SAND: Swatch = swatch(0xe8dcae, Hatch::Falling);
 
 /// The fixed colour of each category, in groups that can share a figure.
-pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 3] = [
+pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
     &[
         ("GEMM", BLUE),
         ("convolution", INDIGO),
@@ -108,6 +110,8 @@ pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 3] = [
         ("inputs", BLUE),
         ("other", GREY),
     ],
+    // On a timeline, the host has lanes of its own.
+    &[("host", swatch(0xc5ced8, Hatch::None))],
 ];
 
 /// For series without a fixed colour. Neighbours differ most.
@@ -155,9 +159,9 @@ impl Series {
         Self { swatch: BACKDROPS[index % BACKDROPS.len()], ..Self::nth(index, name) }
     }
 
-    /// Its colour as CSS spells it.
-    pub fn css_colour(&self) -> String {
-        let RGBColor(red, green, blue) = self.swatch.colour;
-        format!("#{red:02x}{green:02x}{blue:02x}")
+    /// Its colour, and that of text on it, as CSS spells them.
+    pub fn css_colours(&self) -> [String; 2] {
+        [self.swatch.colour, self.swatch.ink()]
+            .map(|RGBColor(red, green, blue)| format!("#{red:02x}{green:02x}{blue:02x}"))
     }
 }

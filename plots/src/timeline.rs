@@ -1,5 +1,7 @@
 //! Intervals in lanes. Those too short to see are merged, so a picture's size does not grow with their number.
 
+use std::collections::BTreeMap;
+
 use plotters::style::text_anchor::HPos;
 
 use crate::axis::Axis;
@@ -49,13 +51,19 @@ pub struct Timeline {
 }
 
 /// A span that is wide enough to see, or a slice of a lane that holds several that are not.
-struct Block {
-    start: f64,
-    end: f64,
-    /// In a slice, the series that ran longest.
-    series: usize,
-    name: Option<usize>,
-    busy: f64,
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Block {
+    /// Its start.
+    pub start: f64,
+    /// Its end.
+    pub end: f64,
+    /// The span's series, or the one that ran longest in the slice.
+    pub series: usize,
+    /// The span's name; a slice has none.
+    pub name: Option<usize>,
+    /// The time in it that spans cover.
+    pub busy: f64,
 }
 
 /// Slices in all lanes together: this bounds the size of the picture.
@@ -71,11 +79,13 @@ impl Timeline {
         let extent = Extent::of(&self.axis, [self.range.0, self.range.1]);
         let scale = Scale::across(sheet, &self.axis, extent, extent, (from, right))?;
         let slices = ((scale.ends.1 - scale.ends.0) / page.em(0.08)).min(MOST_SLICES / labels.len().max(1) as i32);
-        let lanes: Vec<_> = self.lanes.iter().map(|lane| self.blocks(lane, &scale, slices.max(1))).collect();
+        let lanes: Vec<_> =
+            self.lanes.iter().map(|lane| self.blocks(lane, (scale.low, scale.high), slices.max(1) as usize)).collect();
         let shown = |index: &usize| lanes.iter().flatten().any(|block| block.series == *index);
         legend::draw(sheet, (0..self.series.len()).filter(shown).map(|index| Key::Fill(&self.series[index])));
 
-        let (top, pitch, height) = (sheet.cursor, page.em(1.6), page.em(1.3));
+        let height = page.em((12.0 / lanes.len() as f64).clamp(1.3, 2.0));
+ let (top, pitch) = (sheet.cursor, height + page.em(0.3));
         let bottom = top + pitch * lanes.len() as i32;
         scale.draw_grid(sheet, Area { left: from, top, right, bottom });
         for ((row, label), blocks) in (0..).zip(&labels).zip(&lanes) {
@@ -95,7 +105,7 @@ impl Timeline {
             let (left, right) = (scale.place(block.start), scale.place(block.end));
             let filled = (f64::from(height) * block.busy / (block.end - block.start)).round() as i32;
             // A hairline keeps neighbours of one colour apart.
-            let gap = if block.name.is_some() && right - left > page.em(0.8) { page.em(0.05) } else { 0 };
+            let gap = if block.name.is_some() && right - left > page.em(1.0) { page.em(0.1) } else { 0 };
             Area { left, top: floor - filled.clamp(page.em(0.15), height), right: right - gap, bottom: floor }
         };
         for (index, series) in self.series.iter().enumerate() {
@@ -119,19 +129,23 @@ impl Timeline {
         block.name.and_then(|name| self.names.get(name)).map_or("", String::as_str)
     }
 
-    fn blocks(&self, lane: &Lane, scale: &Scale, slices: i32) -> Vec<Block> {
-        let slice = (scale.high - scale.low) / f64::from(slices);
-        let edge = |index: usize| scale.low + slice * index as f64;
-        let mut busy = vec![vec![0.0; self.series.len()]; slices as usize];
-        let (mut wide, mut drawn_to) = (Vec::new(), scale.low);
+    /// The part of `lane` from `low` to `high`, with spans merged if they are shorter than one of `slices` equal parts.
+    pub fn blocks(&self, lane: &Lane, (low, high): (f64, f64), slices: usize) -> Vec<Block> {
+        let slice = (high - low) / slices as f64;
+        let edge = |index: usize| low + slice * index as f64;
+        let mut busy: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
+        let (mut wide, mut drawn_to) = (Vec::new(), low);
         for span in lane.spans.iter().filter(|span| span.series < self.series.len()) {
-            let (start, end) = (span.start.max(drawn_to), span.end.min(scale.high));
+            let (start, end) = (span.start.max(drawn_to), span.end.min(high));
             if end - start >= slice {
                 wide.push(Block { start, end, series: span.series, name: Some(span.name), busy: end - start });
             } else if end > start {
-                let first = ((start - scale.low) / slice) as usize;
-                for (index, by_series) in busy.iter_mut().enumerate().skip(first).take(2) {
-                    by_series[span.series] += (end.min(edge(index + 1)) - start.max(edge(index))).max(0.0);
+                let first = ((start - low) / slice) as usize;
+                for index in [first, first + 1] {
+                    let inside = end.min(edge(index + 1)) - start.max(edge(index));
+                    if inside > 0.0 {
+                        busy.entry(index).or_insert_with(|| vec![0.0; self.series.len()])[span.series] += inside;
+                    }
                 }
             }
             drawn_to = drawn_to.max(end);
@@ -139,7 +153,7 @@ impl Timeline {
 
         // A slice gives way to the wide spans that reach into it from either side.
         let mut blocks = Vec::new();
-        for (index, by_series) in busy.iter().enumerate().filter(|(_, times)| times.iter().any(|time| *time > 0.0)) {
+        for (index, by_series) in busy {
             let (mut start, mut end) = (edge(index), edge(index + 1));
             let next = wide.partition_point(|block| block.start <= start);
             start = wide[..next].last().map_or(start, |block| block.end.max(start));

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
-use kernscope_analysis::{Analysis, Kernels, SourceInfo, Warning};
+use kernscope_analysis::{Analysis, Durations, Kernels, Lanes, SourceInfo, Warning};
 use kernscope_plots::{Chart, Figure, Page};
 use regex::Regex;
 
 use super::kernels::By;
 use crate::arguments::{RunArgs, pattern};
-use crate::figures::{self, FigureFile, StyleArgs, breakdown, kernels, utilization};
+use crate::figures::{self, FigureFile, StyleArgs, breakdown, durations, kernels, timeline, utilization};
 use crate::output::print_warnings;
 
 /// Draw one figure as SVG, PDF or PNG, with its data beside it
@@ -50,7 +50,7 @@ pub struct Plot {
     #[arg(long, value_enum, default_value_t)]
     by: By,
 
-    /// kernels: only kernels whose full name matches, in any letter case
+    /// kernels, durations: only kernels whose full name matches, in any letter case
     #[arg(long = "match", value_name = "REGEX", value_parser = pattern)]
     matching: Option<Regex>,
 
@@ -73,6 +73,10 @@ enum Kind {
     Breakdown,
     /// Utilization over time, for each GPU
     Utilization,
+    /// Host ranges, streams and copies over time
+    Timeline,
+    /// A histogram of kernel durations
+    Durations,
 }
 
 impl Plot {
@@ -84,6 +88,12 @@ impl Plot {
                 self.draw(&question, |table, sources| {
                     kernels::figure(table, question.by, self.top.into(), sources, self.width)
                 })
+            }
+            Kind::Timeline => self.draw(&Lanes::default(), timeline::figure),
+            Kind::Durations => {
+                let mut question = Durations::default();
+                question.matching = self.matching.clone();
+                self.draw(&question, |bins, sources| durations::figure(bins, sources))
             }
             Kind::Breakdown => self.draw(&breakdown::question(), breakdown::figure),
             Kind::Utilization => {

@@ -44,7 +44,8 @@ pub fn figure((classes, (copies, devices)): &<Question as Analysis>::Output, sou
         rows.push(("idle", idle_ns, None));
     }
     let bar = |(name, total_ns, share): (&str, i64, Option<f64>)| {
-        let remark = share.map_or_else(|| units::duration(total_ns as f64), units::percent);
+        let share = share.map(|share| units::percent(share) + " · ").unwrap_or_default();
+        let remark = share + &units::duration(total_ns as f64);
         Bar::new(name, vec![(Series::category(name), total_ns as f64)], remark)
     };
     let bars = Bars { axis: Axis::new("Total time", Unit::Nanoseconds), bars: rows.into_iter().map(bar).collect() };

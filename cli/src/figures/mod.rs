@@ -1,8 +1,10 @@
 //! Turns the results of analyses into figures, a module for each.
 
 pub mod breakdown;
+pub mod durations;
 pub mod kernels;
 mod style;
+pub mod timeline;
 pub mod utilization;
 
 use std::path::Path;

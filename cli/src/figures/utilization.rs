@@ -44,7 +44,7 @@ pub fn figure(all: &[UtilizationSeries], sources: &[SourceInfo]) -> Result<Figur
         let stack =
             vec![(Series::backdrop(0, "kernel running"), series.utilization.iter().copied().map(Some).collect())];
         let layers = vec![Layer::Areas { edges, stack }, Layer::Guide("mean".into(), mean.into())];
-        Panel::new(format!("{device}{model}: {}", units::percent(series.mean)), layers)
+        Panel::new(format!("{device}{model}, mean {}", units::percent(series.mean)), layers)
     };
     let panels = shown.into_iter().map(strip).collect();
     let chart = Panels {

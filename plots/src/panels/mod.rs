@@ -60,8 +60,8 @@ impl Panels {
         let most_columns = if self.strips { 1 } else { ((right - left) / page.em(14.0)).max(1) as usize };
         let rows = count.div_ceil(most_columns);
         let columns = count.div_ceil(rows) as i32;
-        let height = match self.strips && count > 1 {
-            true => page.em((20.0 / count as f64).clamp(3.6, 7.0)),
+        let height = match self.strips {
+            true => page.em((20.0 / count as f64).clamp(3.6, 11.0)),
             false => ((right - left) / columns * 11 / 20).clamp(page.em(9.0), page.em(17.0)),
         };
 

@@ -1,0 +1,230 @@
+//! What ran when: the host's ranges and each stream's work, arranged for a timeline.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::HashMap;
+use kernscope_ingest::{GpuKind, RangeKind, Text};
+
+use crate::error::Result;
+use crate::intervals::Span;
+use crate::names::KernelClass;
+use crate::nesting::Lane as Thread;
+use crate::run::Analysis;
+use crate::scope::Scope;
+use crate::source::SourceInfo;
+use crate::warning::Warning;
+
+/// Enough for the main thread, the backward pass and a loader.
+const MOST_THREADS: usize = 3;
+/// Beyond this many, each GPU's least busy streams share a lane.
+const MOST_STREAMS: usize = 12;
+/// Annotations often come wrapped in one that spans everything.
+const ANNOTATION_LEVELS: usize = 2;
+
+/// Lays out one source of a run: that of the lowest rank. Sources have their own clocks, and the
+/// events of a thousand would not fit in memory.
+#[derive(Debug, Default)]
+pub struct Lanes {
+    /// Kept here rather than in the parts, so that each source's lanes replace the last one's.
+    best: Mutex<Option<(Precedence, LaneSet)>>,
+}
+
+/// The least wins: a source with GPU work, then the lowest rank, then the first path.
+type Precedence = (bool, Option<i64>, String);
+
+/// One interval, cut to the window. Times count from the source's first GPU activity.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct LaneEvent {
+    /// When it began.
+    pub start_ns: i64,
+    /// When it ended.
+    pub end_ns: i64,
+    /// A kernel's class, `copies` or `memsets`; `None` on the host.
+    pub category: Option<&'static str>,
+    /// Its index in [`LaneSet::names`].
+    pub name: usize,
+}
+
+/// The answer to [`Lanes`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LaneSet {
+    /// The path of the source.
+    pub path: String,
+    /// The start and the end of the window.
+    pub range_ns: (i64, i64),
+    /// Whether it has GPU work. Without any, times count from the host's first event.
+    pub has_gpu: bool,
+    /// Each lane's label and its events, by start: the host's first, then the GPUs'.
+    pub lanes: Vec<(String, Vec<LaneEvent>)>,
+    /// The names of the events.
+    pub names: Vec<String>,
+    /// The number of host threads that were left out, as they have the fewest events.
+    pub hidden_threads: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Event {
+    span: Span,
+    category: Option<&'static str>,
+    name: Text,
+}
+
+#[derive(Default)]
+struct HostEvents {
+    annotations: Vec<Event>,
+    operators: Vec<Event>,
+    calls: Vec<Event>,
+}
+
+type Labelled = Vec<(String, Vec<Event>)>;
+
+/// Splits nested events into their outermost `count` levels, each by start.
+fn levels(mut events: Vec<Event>, count: usize) -> Vec<Vec<Event>> {
+    events.sort_by_key(|event| (event.span.start_ns, Reverse(event.span.end_ns)));
+    let mut levels: Vec<Vec<Event>> = vec![Vec::new(); count];
+    for event in events {
+        let outside = |level: &&mut Vec<Event>| level.last().is_none_or(|open| open.span.end_ns < event.span.end_ns);
+        if let Some(level) = levels.iter_mut().find(outside) {
+            level.push(event);
+        }
+    }
+    levels
+}
+
+/// The host's lanes, and the number of threads that have none.
+fn host_lanes(scope: &Scope<'_>, window: Span) -> (Labelled, usize) {
+    let event = |start_ns, end_ns, name| {
+        Some(Event { span: Span::new(start_ns, end_ns).overlap(window)?, category: None, name })
+    };
+    let (mut steps, mut threads) = (Vec::new(), HashMap::<Thread, HostEvents>::default());
+    for row in scope.trace.ranges.rows().filter(|row| row.kind != RangeKind::PythonFrame) {
+        let Some(event) = event(row.start_ns, row.end_ns, row.name) else { continue };
+        match row.kind {
+            RangeKind::Step => steps.push(event),
+            RangeKind::Operator => threads.entry((row.process, row.thread)).or_default().operators.push(event),
+            _ => threads.entry((row.process, row.thread)).or_default().annotations.push(event),
+        }
+    }
+    for row in scope.trace.calls.rows() {
+        if let Some(event) = event(row.start_ns, row.end_ns, row.name) {
+            threads.entry((row.process, row.thread)).or_default().calls.push(event);
+        }
+    }
+
+    let spelled = |id: Option<Text>| id.map(|id| scope.trace.text(id));
+    let mut threads: Vec<_> =
+        threads.into_iter().map(|(id, events)| ((spelled(id.0), spelled(id.1)), events)).collect();
+    threads.sort_by_key(|(id, events)| {
+        (Reverse(events.annotations.len() + events.operators.len() + events.calls.len()), *id)
+    });
+    let hidden = threads.len().saturating_sub(MOST_THREADS);
+    threads.truncate(MOST_THREADS);
+    threads.sort_by_key(|(id, _)| *id);
+
+    let mut lanes: Labelled = levels(steps, 1).into_iter().map(|events| ("steps".to_owned(), events)).collect();
+    let several = threads.len() > 1;
+    for (number, (_, events)) in (1..).zip(threads) {
+        let thread = if several { format!("thread {number}") } else { "host".to_owned() };
+        let kinds = [
+            ("ranges", events.annotations, ANNOTATION_LEVELS),
+            ("operators", events.operators, 1),
+            ("API calls", events.calls, 1),
+        ];
+        for (kind, events, count) in kinds {
+            let labels = [format!("{thread} {kind}"), format!("{thread} inner {kind}")];
+            lanes.extend(labels.into_iter().zip(levels(events, count)));
+        }
+    }
+    (lanes, hidden)
+}
+
+fn gpu_lanes(scope: &Scope<'_>, window: Span) -> Labelled {
+    let class = scope
+        .by_name(|name| if scope.is_communication(name) { KernelClass::Communication } else { KernelClass::of(name) });
+    let mut devices: BTreeMap<i32, BTreeMap<Option<i64>, Vec<Event>>> = BTreeMap::new();
+    for row in scope.trace.gpu.rows().filter(|row| scope.selection.has_device(row.device)) {
+        let Some(span) = Span::new(row.start_ns, row.end_ns).overlap(window) else { continue };
+        let category = match row.kind {
+            GpuKind::Copy => "copies",
+            GpuKind::Memset => "memsets",
+            _ => class(row.name).label(),
+        };
+        let stream = devices.entry(row.device).or_default().entry(row.stream).or_default();
+        stream.push(Event { span, category: Some(category), name: row.name });
+    }
+    let lanes_each = (MOST_STREAMS / devices.len().max(1)).max(1);
+    let mut lanes = Vec::new();
+    for (device, streams) in devices {
+        let mut streams: Vec<_> = streams.into_iter().collect();
+        streams
+            .sort_by_cached_key(|(_, events)| Reverse(events.iter().map(|event| event.span.length_ns()).sum::<i64>()));
+        let rest = streams.split_off(if streams.len() > lanes_each { lanes_each - 1 } else { streams.len() });
+        streams.sort_by_key(|(stream, _)| *stream);
+        let label = |stream: Option<i64>| {
+            stream.map_or(format!("GPU {device}"), |stream| format!("GPU {device} stream {stream}"))
+        };
+        lanes.extend(streams.into_iter().map(|(stream, events)| (label(stream), events)));
+        lanes.push((
+            format!("GPU {device}, {} streams", rest.len()),
+            rest.into_iter().flat_map(|stream| stream.1).collect(),
+        ));
+    }
+    lanes.iter_mut().for_each(|(_, events)| events.sort_by_key(|event| event.span));
+    lanes
+}
+
+fn lay_out(scope: &Scope<'_>) -> Option<LaneSet> {
+    let host = || scope.trace.ranges.rows().map(|row| Span::new(row.start_ns, row.end_ns)).reduce(Span::hull);
+    let window = scope.window().or_else(host).filter(|window| window.length_ns() > 0)?;
+    let origin_ns = scope.gpu_span.unwrap_or(window).start_ns;
+    let (mut lanes, hidden_threads) = host_lanes(scope, window);
+    lanes.extend(gpu_lanes(scope, window));
+
+    let (mut names, mut index_of) = (Vec::new(), HashMap::<Text, usize>::default());
+    let mut publish = |Event { span, category, name }| {
+        let name = *index_of.entry(name).or_insert_with(|| {
+            names.push(scope.trace.text(name).to_owned());
+            names.len() - 1
+        });
+        LaneEvent { start_ns: span.start_ns - origin_ns, end_ns: span.end_ns - origin_ns, category, name }
+    };
+    lanes.retain(|(_, events)| !events.is_empty());
+    let lanes =
+        lanes.into_iter().map(|(label, events)| (label, events.into_iter().map(&mut publish).collect())).collect();
+    let range_ns = (window.start_ns - origin_ns, window.end_ns - origin_ns);
+    Some(LaneSet {
+        path: scope.trace.source.path.clone(),
+        range_ns,
+        has_gpu: scope.gpu_span.is_some(),
+        lanes,
+        names,
+        hidden_threads,
+    })
+}
+
+impl Analysis for Lanes {
+    type Part = ();
+    /// `None` without a timeline.
+    type Output = Option<LaneSet>;
+
+    fn part(&self, scope: &Scope<'_>) -> Result<()> {
+        let source = &scope.trace.source;
+        let precedence = (scope.gpu_span.is_none(), source.rank, source.path.clone());
+        let mut best = self.best.lock().unwrap_or_else(PoisonError::into_inner);
+        if scope.is_timeline()
+            && best.as_ref().is_none_or(|(other, _)| precedence < *other)
+            && let Some(lanes) = lay_out(scope)
+        {
+            *best = Some((precedence, lanes));
+        }
+        Ok(())
+    }
+
+    fn merge(&self, _: Vec<()>, _: &[SourceInfo], _: &mut Vec<Warning>) -> Result<Option<LaneSet>> {
+        Ok(self.best.lock().unwrap_or_else(PoisonError::into_inner).take().map(|(_, lanes)| lanes))
+    }
+}
