@@ -5,6 +5,7 @@ mod convert;
 mod copies;
 mod demo;
 mod kernels;
+mod plot;
 mod summary;
 
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ pub enum Command {
     Kernels(kernels::Kernels),
     Copies(copies::Copies),
     Convert(convert::Convert),
+    Plot(plot::Plot),
     Completions(completions::Completions),
 }
 
@@ -30,6 +32,7 @@ impl Command {
             Self::Kernels(command) => command.run()?,
             Self::Copies(command) => command.run()?,
             Self::Convert(command) => command.run()?,
+            Self::Plot(command) => command.run()?,
             Self::Completions(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)
