@@ -97,7 +97,7 @@ pub struct Copies;
 type Route = (Option<CopyDirection>, Option<MemoryKind>, Option<MemoryKind>);
 
 /// The copies and memsets of one source.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Transfers {
     copies: Vec<(Route, CopyTotals)>,
     memsets: Vec<(Route, CopyTotals)>,

@@ -147,6 +147,11 @@ pub(crate) fn device_name(scope: &Scope<'_>, device: i32) -> Option<String> {
     Some(scope.trace.text(row.name?).to_owned())
 }
 
+/// Each selected GPU of a source over `span`, on its own.
+pub(crate) fn utilization_over(scope: &Scope<'_>, span: Span) -> Vec<DeviceUse> {
+    scope.activity().iter().map(|(&device, activity)| DeviceUse::measure(device, activity, span)).collect()
+}
+
 /// Measures each selected GPU of a source over `window`.
 pub(crate) fn measure_all(scope: &Scope<'_>, window: Span) -> Vec<DevicePart> {
     let trace = scope.trace;

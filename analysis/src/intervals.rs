@@ -68,6 +68,10 @@ impl IntervalSet {
         self.0[first..].iter().map_while(move |span| span.overlap(window))
     }
 
+    pub fn contains(&self, time_ns: i64) -> bool {
+        self.within(Span::new(time_ns, time_ns.saturating_add(1))).next().is_some()
+    }
+
     pub fn length_within_ns(&self, window: Span) -> i64 {
         self.within(window).map(Span::length_ns).sum()
     }

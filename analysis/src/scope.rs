@@ -8,11 +8,12 @@ use polars::prelude::*;
 use regex::Regex;
 
 use crate::devices::Activity;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::frame::frame;
-use crate::intervals::Span;
+use crate::intervals::{IntervalSet, Span};
 use crate::launches::Launches;
-use crate::names::is_communication;
+use crate::names::{is_communication, is_input_wait};
+use crate::steps::{StepChoice, StepList};
 use crate::warning::Warning;
 
 /// Which part of each source to analyse, and how to read its names. The default is all of it.
@@ -27,12 +28,23 @@ pub struct Selection {
     pub to_ns: Option<i64>,
     /// Kernels that count as communication besides the known libraries'.
     pub communication: Vec<Regex>,
+    /// Steps that make the window and the rates, in place of `from_ns` and `to_ns`. Without it,
+    /// the window is whole and the rates use the steady steps.
+    pub steps: Option<StepChoice>,
+    /// The ranges that are steps, in place of those that would be found.
+    pub step_marker: Option<Regex>,
+    /// Samples, or other units, in a step of one rank.
+    pub batch_size: Option<f64>,
+    /// What `batch_size` counts, if not samples.
+    pub unit: Option<String>,
+    /// Whether memory means the host's.
+    pub host_memory: bool,
 }
 
 impl Selection {
     /// Whether the window depends on the host's events.
     pub(crate) fn needs_host(&self) -> bool {
-        false
+        self.steps.is_some()
     }
 
     pub(crate) fn has_device(&self, device: i32) -> bool {
@@ -51,6 +63,8 @@ pub struct Scope<'a> {
     pub(crate) chosen: Option<Span>,
     launches: OnceCell<Launches>,
     activity: OnceCell<BTreeMap<i32, Activity>>,
+    steps: OnceCell<StepList>,
+    input_waits: OnceCell<Option<IntervalSet>>,
     warnings: RefCell<Vec<Warning>>,
 }
 
@@ -63,6 +77,8 @@ impl<'a> Scope<'a> {
             chosen: None,
             launches: OnceCell::new(),
             activity: OnceCell::new(),
+            steps: OnceCell::new(),
+            input_waits: OnceCell::new(),
             warnings: RefCell::default(),
         };
         scope.chosen = scope.choose_window()?;
@@ -70,7 +86,10 @@ impl<'a> Scope<'a> {
     }
 
     fn choose_window(&self) -> Result<Option<Span>> {
-        let Selection { from_ns, to_ns, .. } = *self.selection;
+        let Selection { from_ns, to_ns, steps, .. } = *self.selection;
+        if let Some(choice) = steps {
+            return self.span_of_steps(choice);
+        }
         if from_ns.is_none() && to_ns.is_none() {
             return Ok(None);
         }
@@ -81,6 +100,50 @@ impl<'a> Scope<'a> {
         let at = |offset_ns: i64| whole.start_ns + offset_ns.clamp(0, whole.length_ns());
         let start_ns = from_ns.map_or(whole.start_ns, at);
         Ok(Some(Span::new(start_ns, to_ns.map_or(whole.end_ns, at).max(start_ns))))
+    }
+
+    fn span_of_steps(&self, choice: StepChoice) -> Result<Option<Span>> {
+        let (list, path) = (self.steps(), &self.trace.source.path);
+        let full = &list.steps[list.full.clone()];
+        match (list.span(list.chosen(choice)), full.first().zip(full.last())) {
+            (Some(span), _) => Ok(Some(span)),
+            (None, Some((first, last))) => Err(Error::Unanswerable(format!(
+                "{path}: --steps selects none of its steps, which are numbered {}..{}.",
+                first.number, last.number
+            ))),
+            (None, None) if self.window().is_some() => Err(Error::Unanswerable(format!(
+                "{path}: it has no steps for --steps to select. Name them with --step-marker, or use --from and --to."
+            ))),
+            (None, None) => Ok(None),
+        }
+    }
+
+    pub(crate) fn steps(&self) -> &StepList {
+        self.steps.get_or_init(|| StepList::find(self))
+    }
+
+    /// The steps that rates use: those chosen, or else the steady ones that lie whole in the window.
+    pub(crate) fn rated_steps(&self) -> std::ops::Range<usize> {
+        let list = self.steps();
+        match (self.selection.steps, self.chosen) {
+            (Some(choice), _) => list.chosen(choice),
+            (None, Some(window)) => list.matching(list.steady.clone(), |step| window.hull(step.time) == window),
+            (None, None) => list.steady.clone(),
+        }
+    }
+
+    pub(crate) fn rated_span(&self) -> Option<Span> {
+        self.steps().span(self.rated_steps())
+    }
+
+    /// When the host waited for its data loader; `None` if the trace does not show one.
+    pub(crate) fn input_waits(&self) -> Option<&IntervalSet> {
+        let find = || {
+            let is_wait = self.by_name(is_input_wait);
+            let mut waits = self.trace.ranges.rows().filter(|range| is_wait(range.name)).peekable();
+            waits.peek().is_some().then(|| waits.map(|range| Span::new(range.start_ns, range.end_ns)).collect())
+        };
+        self.input_waits.get_or_init(find).as_ref()
     }
 
     pub(crate) fn is_timeline(&self) -> bool {

@@ -13,9 +13,66 @@ pub(crate) fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
+pub(crate) fn median(values: impl Iterator<Item = i64>) -> Option<f64> {
+    quantile(&mut values.collect::<Vec<_>>(), 0.5)
+}
+
+/// The median distance from the median, scaled to equal the standard deviation of normal data.
+pub(crate) fn robust_deviation(values: &[i64]) -> Option<f64> {
+    const MAD_TO_DEVIATION: f64 = 1.4826;
+    let middle = median(values.iter().copied())?;
+    Some(MAD_TO_DEVIATION * median(values.iter().map(|&value| (value as f64 - middle).abs() as i64))?)
+}
+
+/// The 97.5th percentile of Student's t distribution: exact for 1 to 4 degrees of freedom, and
+/// within 0.1% by Fisher's expansion around the normal one for more.
+pub(crate) fn student_t_975(degrees_of_freedom: f64) -> f64 {
+    const Z: f64 = 1.959_964;
+    if degrees_of_freedom < 5.0 {
+        return [12.706, 4.303, 3.182, 2.776][(degrees_of_freedom as usize).max(1) - 1];
+    }
+    let terms = [
+        (Z.powi(3) + Z) / 4.0,
+        (5.0 * Z.powi(5) + 16.0 * Z.powi(3) + 3.0 * Z) / 96.0,
+        (3.0 * Z.powi(7) + 19.0 * Z.powi(5) + 17.0 * Z.powi(3) - 15.0 * Z) / 384.0,
+    ];
+    Z + terms.iter().rev().fold(0.0, |sum, term| (sum + term) / degrees_of_freedom)
+}
+
+/// Half the width of the 95% confidence interval of the mean of consecutive `values`, as a share
+/// of that mean. Neighbouring steps are often alike, so a long series is judged by the means of
+/// its stretches, which are nearly independent.
+pub(crate) fn relative_margin_95(values: &[f64]) -> Option<f64> {
+    const STRETCHES: usize = 20;
+    let means: Vec<f64> = values.chunks_exact((values.len() / STRETCHES).max(1)).filter_map(mean).collect();
+    let (count, centre) = (means.len() as f64, mean(&means)?);
+    let variance = means.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (count - 1.0);
+    Some(student_t_975(count - 1.0) * (variance / count).sqrt() / centre).filter(|margin| margin.is_finite())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn t_quantiles_match_the_tables() {
+        for (degrees, expected) in [(2.0, 4.303), (5.0, 2.571), (10.0, 2.228), (30.0, 2.042)] {
+            assert!((student_t_975(degrees) / expected - 1.0).abs() < 1e-3, "{degrees}");
+        }
+    }
+
+    #[test]
+    fn the_interval_covers_the_true_mean_19_times_in_20() {
+        let mut random = fastrand::Rng::with_seed(9);
+        for count in [3, 8, 30, 200] {
+            let covers = |_: &usize| {
+                let values: Vec<f64> = (0..count).map(|_| 97.0 + (0..6).map(|_| random.f64()).sum::<f64>()).collect();
+                (100.0 / mean(&values).unwrap() - 1.0).abs() <= relative_margin_95(&values).unwrap()
+            };
+            assert!((1860..=1940).contains(&(0..2000).filter(covers).count()), "{count} values");
+        }
+        assert_eq!(relative_margin_95(&[1.0]), None);
+    }
 
     #[test]
     fn quantiles_interpolate() {

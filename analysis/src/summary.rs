@@ -1,14 +1,22 @@
 //! The run on one screen.
 
+use kernscope_ingest::Quantity;
 use serde::Serialize;
 
-use crate::copies::{Copies, CopyTotals, Totals};
-use crate::devices::{DeviceUse, Devices};
+use crate::copies::{Copies, CopyTotals, Totals, Transfers};
+use crate::counters::{self, CounterTable, Measurements, UnitUse};
+use crate::cpu::{CpuUse, Extent, Sampled, cpu_use, mean_activity};
+use crate::devices::{self, DevicePart, DeviceUse, Devices};
 use crate::error::Result;
-use crate::kernels::Kernels;
+use crate::findings::{self, Finding, Losses};
+use crate::intervals::{IntervalSet, Span};
+use crate::kernels::{Kernels, Tallies};
+use crate::memory::{ByCategory, Memory, MemoryReport};
+use crate::ranks::{RankParts, Ranks};
 use crate::run::Analysis;
 use crate::scope::Scope;
 use crate::source::SourceInfo;
+use crate::steps::{Rate, Rates, Throughput};
 use crate::warning::Warning;
 
 /// The summary of a run.
@@ -39,10 +47,54 @@ pub struct TopKernel {
     pub share: Option<f64>,
 }
 
+/// Every step of the first source that has any, steady or not.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct StepCount {
+    /// How many.
+    pub count: usize,
+    /// The summed length of their marked ranges.
+    pub host_total_ns: Option<i64>,
+    /// Whether they were inferred from the kernel sequence.
+    pub inferred: bool,
+}
+
+/// The steps that the rates use: the steady ones, unless the user chose others.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Steady {
+    /// The first one's number, in the first source that has steps.
+    pub first_step: Option<i64>,
+    /// The last one's.
+    pub last_step: Option<i64>,
+    /// Their time.
+    pub window_ns: Option<i64>,
+    /// GPU utilization over each source's steady steps.
+    pub gpu_utilization: Option<f64>,
+    /// CPU utilization over them.
+    pub cpu_utilization: Option<f64>,
+}
+
+/// The memory of the GPU with the highest peak.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct PeakMemory {
+    /// The most in use at once.
+    pub peak_bytes: Option<i64>,
+    /// Whether that lacks what was allocated before the capture.
+    pub relative: Option<bool>,
+    /// `measured` or `inferred`.
+    pub categories: Option<&'static str>,
+    /// The parts of the peak.
+    pub at_peak: Option<ByCategory>,
+}
+
 /// The answer to [`Summarise`]. Fractions are 0 to 1, and what is unknown is `None`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
+    /// What holds the run back, most time at stake first.
+    pub findings: Vec<Finding>,
     /// All kernels.
     pub kernels: Totals,
     /// All copies.
@@ -57,40 +109,131 @@ pub struct Summary {
     pub top_kernels: Vec<TopKernel>,
     /// The number of distinct kernel names.
     pub distinct_kernels: usize,
-    steps: Option<()>,
-    throughput: Option<()>,
-    steady: Option<()>,
-    input_wait_ns: Option<()>,
-    fp32_utilization: Option<()>,
-    fp32_source: Option<()>,
-    cpu_utilization: Option<()>,
-    memory: Option<()>,
+    /// The steps.
+    pub steps: StepCount,
+    /// The rate over the steady steps.
+    pub throughput: Throughput,
+    /// Those steps.
+    pub steady: Steady,
+    /// The union of the host's waits for its data loader over the whole input, added up over sources.
+    pub input_wait_ns: Option<i64>,
+    /// FP32 utilization and its companions.
+    #[serde(flatten)]
+    pub units: UnitUse,
+    /// `nvprof`, `ncu` or `nvml`.
+    pub fp32_source: Option<&'static str>,
+    /// The share of kernel time that counters measured it for.
+    pub fp32_measured_share: Option<f64>,
+    /// CPU time used, over that which the machine had.
+    pub cpu_utilization: Option<f64>,
+    /// What that figure rests on.
+    pub cpu: Option<CpuUse>,
+    /// The peak of GPU memory.
+    pub memory: PeakMemory,
 }
 
-type Ingredients = (Kernels, (Copies, Devices));
+/// What the summary keeps of one source.
+#[derive(Debug)]
+pub struct SummaryPart {
+    kernels: Tallies,
+    copies: Transfers,
+    devices: Vec<DevicePart>,
+    steps: (StepCount, Steady),
+    rate: Rate,
+    steady_devices: Vec<DevicePart>,
+    input_wait_ns: Option<i64>,
+    counters: Measurements,
+    sampled: Sampled,
+    memory: MemoryReport,
+    ranks: RankParts,
+    losses: Vec<Losses>,
+}
 
-impl Summarise {
-    fn ingredients(&self) -> Ingredients {
-        (Kernels::default(), (Copies, Devices))
+const PEAKS_ONLY: Memory = Memory { top: 0, bins: 0 };
+
+fn count_steps(scope: &Scope<'_>) -> (StepCount, Steady) {
+    let list = scope.steps();
+    let host_total_ns = list.steps.iter().filter_map(|step| step.host).map(Span::length_ns).reduce(i64::saturating_add);
+    let used = &list.steps[scope.rated_steps()];
+    let steady = Steady {
+        first_step: used.first().map(|step| step.number),
+        last_step: used.last().map(|step| step.number),
+        window_ns: scope.rated_span().map(Span::length_ns),
+        ..Steady::default()
+    };
+    (StepCount { count: list.steps.len(), host_total_ns, inferred: list.is_inferred }, steady)
+}
+
+/// Without counters, the sampled activity of each kind of unit, over the time in which kernels ran.
+fn add_sampled_activity(table: &mut CounterTable, sampled: &[Sampled], gpu_utilization: Option<f64>) {
+    let while_busy =
+        |quantity| Some((mean_activity(sampled, quantity)? / gpu_utilization.filter(|&busy| busy > 0.0)?).min(1.0));
+    if let (None, Some(fp32)) = (table.units.fp32_utilization, while_busy(Quantity::Fp32Activity)) {
+        (table.units.fp32_utilization, table.fp32_source) = (Some(fp32), Some("nvml"));
+        table.units.fp16_utilization = while_busy(Quantity::Fp16Activity);
+        table.units.tensor_utilization = while_busy(Quantity::TensorActivity);
     }
 }
 
 impl Analysis for Summarise {
-    type Part = <Ingredients as Analysis>::Part;
+    type Part = SummaryPart;
     type Output = Summary;
 
-    fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {
-        self.ingredients().part(scope)
+    fn part(&self, scope: &Scope<'_>) -> Result<SummaryPart> {
+        // Inferred steps may be a small part of the run, which a verdict must not overlook.
+        let covers_most = |steady: &Span| {
+            !scope.steps().is_inferred
+                || scope.window().is_some_and(|window| steady.length_ns() >= window.length_ns() / 10)
+        };
+        let judged = scope.rated_span().filter(covers_most).or(scope.window());
+        Ok(SummaryPart {
+            kernels: Kernels::default().part(scope)?,
+            copies: Copies.part(scope)?,
+            devices: Devices.part(scope)?,
+            steps: count_steps(scope),
+            rate: Rates.part(scope)?,
+            steady_devices: scope.rated_span().map(|span| devices::measure_all(scope, span)).unwrap_or_default(),
+            input_wait_ns: scope.input_waits().map(IntervalSet::length_ns),
+            counters: Measurements::of(scope),
+            sampled: Sampled::of(scope),
+            memory: PEAKS_ONLY.part(scope)?,
+            ranks: RankParts::over(scope, judged),
+            losses: Losses::of(scope, judged),
+        })
     }
 
-    fn merge(&self, parts: Vec<Self::Part>, sources: &[SourceInfo], warnings: &mut Vec<Warning>) -> Result<Summary> {
-        let (kernels, (copies, devices)) = self.ingredients().merge(parts, sources, warnings)?;
+    fn merge(
+        &self,
+        mut parts: Vec<SummaryPart>,
+        sources: &[SourceInfo],
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Summary> {
+        // Takes one field out of every part.
+        macro_rules! each {
+            ($field:ident) => {
+                parts.iter_mut().map(|part| std::mem::take(&mut part.$field)).collect::<Vec<_>>()
+            };
+        }
+        let kernels = Kernels::default().merge(each!(kernels), sources, warnings)?;
+        let copies = Copies.merge(each!(copies), sources, warnings)?;
+        let devices = devices::join_shared(each!(devices));
+        let gpu_utilization = DeviceUse::mean_utilization(&devices);
+        let sampled = each!(sampled);
+        let cpu = cpu_use(&sampled, Extent::Window, warnings);
+        let mut counters = counters::join(each!(counters), &kernels, sources, warnings);
+        add_sampled_activity(&mut counters, &sampled, gpu_utilization);
+        let (steps, mut steady) = each!(steps).into_iter().find(|(steps, _)| steps.count > 0).unwrap_or_default();
+        steady.gpu_utilization = DeviceUse::mean_utilization(&devices::join_shared(each!(steady_devices)));
+        steady.cpu_utilization = cpu_use(&sampled, Extent::Steady, &mut Vec::new()).and_then(|cpu| cpu.utilization);
+        let ranks = Ranks.merge(each!(ranks), sources, &mut Vec::new())?;
+        let fullest = PEAKS_ONLY.merge(each!(memory), sources, warnings)?.devices.into_iter().next();
         let top = kernels.rows.iter().take(self.top);
         Ok(Summary {
+            findings: findings::rank(&each!(losses).concat(), &ranks, sources),
             kernels: kernels.kernels,
             copies: copies.copies,
             memsets: copies.memsets,
-            gpu_utilization: DeviceUse::mean_utilization(&devices),
+            gpu_utilization,
             devices,
             top_kernels: top
                 .map(|row| TopKernel {
@@ -101,14 +244,21 @@ impl Analysis for Summarise {
                 })
                 .collect(),
             distinct_kernels: kernels.rows.len(),
-            steps: None,
-            throughput: None,
-            steady: None,
-            input_wait_ns: None,
-            fp32_utilization: None,
-            fp32_source: None,
-            cpu_utilization: None,
-            memory: None,
+            steps,
+            throughput: Rates.merge(each!(rate), sources, warnings)?,
+            steady,
+            input_wait_ns: each!(input_wait_ns).into_iter().flatten().reduce(i64::saturating_add),
+            units: counters.units,
+            fp32_source: counters.fp32_source,
+            fp32_measured_share: counters.fp32_measured_share,
+            cpu_utilization: cpu.as_ref().and_then(|cpu| cpu.utilization),
+            cpu,
+            memory: fullest.map_or_else(PeakMemory::default, |gpu| PeakMemory {
+                peak_bytes: Some(gpu.peak_bytes),
+                relative: Some(gpu.relative),
+                categories: gpu.categories,
+                at_peak: gpu.at_peak,
+            }),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use kernscope_analysis::{Analysed, Analysis, Inputs, Selection};
+use kernscope_analysis::{Analysed, Analysis, Inputs, Selection, StepChoice};
 use regex::{Regex, RegexBuilder};
 
 use crate::progress;
@@ -59,9 +59,25 @@ impl ReadArgs {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Selection")]
 pub struct SelectionArgs {
-    /// Only these GPUs, by their numbers in the trace
-    #[arg(long, value_name = "N,...", value_delimiter = ',')]
-    device: Vec<i32>,
+    /// Only these GPUs, by their numbers in the trace; for memory, `cpu` is the host
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = device)]
+    device: Vec<Device>,
+
+    /// Take the window and the rates from these steps: steady, all, a number, or a range such as 3..8 (inclusive)
+    #[arg(long, value_name = "STEPS", value_parser = step_choice, conflicts_with_all = ["from", "to"])]
+    steps: Option<StepChoice>,
+
+    /// The ranges whose name matches are the steps
+    #[arg(long, value_name = "REGEX", value_parser = pattern)]
+    step_marker: Option<Regex>,
+
+    /// Samples in one step of one rank
+    #[arg(long, value_name = "N", value_parser = positive)]
+    batch_size: Option<f64>,
+
+    /// What --batch-size counts, such as tokens or seconds of audio [default: samples]
+    #[arg(long, value_name = "NAME")]
+    unit: Option<String>,
 
     /// Begin the window this long after the first GPU activity, as in 250ms or 1.5s
     #[arg(long, value_name = "TIME", value_parser = duration_ns)]
@@ -79,11 +95,40 @@ pub struct SelectionArgs {
 impl SelectionArgs {
     pub fn selection(&self) -> Selection {
         let mut selection = Selection::default();
-        selection.devices = self.device.clone();
+        selection.devices = self.device.iter().flatten().copied().collect();
+        selection.host_memory = self.device.contains(&None);
+        (selection.steps, selection.step_marker) = (self.steps, self.step_marker.clone());
+        (selection.batch_size, selection.unit) = (self.batch_size, self.unit.clone());
         (selection.from_ns, selection.to_ns) = (self.from, self.to);
         selection.communication = self.communication.clone();
         selection
     }
+}
+
+/// A GPU's number, or `None` for the host.
+type Device = Option<i32>;
+
+fn device(text: &str) -> Result<Device, &'static str> {
+    if text.eq_ignore_ascii_case("cpu") {
+        Ok(None)
+    } else {
+        text.parse().map(Some).map_err(|_| "give a GPU's number, or cpu")
+    }
+}
+
+pub fn step_choice(text: &str) -> Result<StepChoice, &'static str> {
+    let (first, last) = text.split_once("..").unwrap_or((text, text));
+    let bound = |text: &str, open: i64| if text.is_empty() { Ok(open) } else { text.parse() };
+    match (text, bound(first, i64::MIN), bound(last.trim_start_matches('='), i64::MAX)) {
+        ("steady", ..) => Ok(StepChoice::Steady),
+        ("all", ..) => Ok(StepChoice::All),
+        (_, Ok(first), Ok(last)) if first <= last => Ok(StepChoice::Numbered(first, last)),
+        _ => Err("give steady, all, a step's number, or a rising range such as 3..8"),
+    }
+}
+
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value: &f64| *value > 0.0 && value.is_finite()).ok_or("give a number above 0")
 }
 
 /// A regular expression that ignores case.

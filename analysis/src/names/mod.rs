@@ -2,11 +2,13 @@
 
 mod class;
 mod cpp;
+mod dialects;
 mod short;
 
 pub use class::KernelClass;
 pub(crate) use class::is_communication;
 pub(crate) use cpp::family;
+pub(crate) use dialects::match_names;
 pub use short::short_names;
 
 /// Text from a trace with whatever could steer a terminal or reorder a line spelled out, as in
@@ -21,6 +23,16 @@ pub fn printable(text: &str) -> String {
         if steers(letter) { shown.extend(letter.escape_default()) } else { shown.push(letter) }
     }
     shown
+}
+
+/// Whether a range is a wait for the next batch: PyTorch's, TensorFlow's or CNTK's own, or one
+/// that the program named so.
+pub(crate) fn is_input_wait(name: &str) -> bool {
+    const CHOSEN_NAMES: [&str; 7] =
+        ["dataloader", "data_loader", "data loading", "data_loading", "load_batch", "next_batch", "get minibatch"];
+    name.starts_with("enumerate(DataLoader)")
+        || name.rsplit([':', '/']).next().is_some_and(|operator| operator.starts_with("IteratorGetNext"))
+        || CHOSEN_NAMES.iter().any(|known| name.trim_start_matches('_').eq_ignore_ascii_case(known))
 }
 
 /// Whether a PyTorch operator is a node of the backward graph: `MmBackward0` and its wrappers.

@@ -1,13 +1,15 @@
 //! `kernscope kernels`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 use kernscope_analysis::{self as analysis, GroupBy, KernelGroup, units};
 use regex::Regex;
 
+use super::kernel_efficiency;
 use super::summary::count_and_time;
-use crate::arguments::{RunArgs, pattern};
-use crate::output::{Cell, Format, OutputArgs, Page, Table};
+use crate::arguments::{RunArgs, pattern, positive};
+use crate::output::{Cell, Destination, Format, OutputArgs, Page, Table};
 
 /// The rows shown to a person unless `--top` says otherwise.
 const DEFAULT_TOP: usize = 25;
@@ -19,11 +21,13 @@ Examples:
   kernscope kernels profile.nvvp --top 10
   kernscope kernels trace.json --by class
   kernscope kernels trace.json --by op --match gemm
+  kernscope kernels trace.json --by shape
+  kernscope kernels timeline.nvvp metrics.csv --low-utilization
   kernscope kernels traces/ --device 0 --from 100ms --to 300ms --format csv")]
 pub struct Kernels {
     /// What a row stands for
-    #[arg(long, value_enum, default_value_t)]
-    by: By,
+    #[arg(long, value_enum, default_value = "name")]
+    by: Rows,
 
     /// Order the rows by this, largest first
     #[arg(long, value_enum, default_value_t)]
@@ -36,6 +40,14 @@ pub struct Kernels {
     /// Only kernels whose full name matches, in any letter case
     #[arg(long = "match", value_name = "REGEX", value_parser = pattern)]
     matching: Option<Regex>,
+
+    /// List the longest kernels whose FP32 utilization is below the mean; needs a metric run
+    #[arg(long, conflicts_with_all = ["by", "sort", "matching"])]
+    low_utilization: bool,
+
+    /// With --by shape, the GPU's peak rate, instead of the built-in table's
+    #[arg(long, value_name = "TFLOPS", value_parser = positive)]
+    peak_tflops: Option<f64>,
 
     #[command(flatten)]
     run: RunArgs,
@@ -57,6 +69,29 @@ pub(super) enum By {
     Op,
     /// The innermost annotation, NVTX range or step around the launch
     Range,
+}
+
+/// The groupings that every kernel table has, and the one that only this command has.
+#[derive(Clone, Copy)]
+enum Rows {
+    Grouped(By),
+    Shapes,
+}
+
+impl ValueEnum for Rows {
+    fn value_variants<'a>() -> &'a [Self] {
+        use Rows::*;
+        &[Grouped(By::Name), Grouped(By::Family), Grouped(By::Class), Grouped(By::Op), Grouped(By::Range), Shapes]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::Grouped(by) => by.to_possible_value(),
+            Self::Shapes => {
+                Some(PossibleValue::new("shape").help("An operator and its input shapes, with estimated FLOP/s"))
+            }
+        }
+    }
 }
 
 impl By {
@@ -105,7 +140,29 @@ impl Sort {
 impl Kernels {
     pub fn run(self) -> Result<()> {
         let destination = self.output.open(&self.run.inputs)?;
-        let (grouping, header) = self.by.grouping();
+        match self.by {
+            _ if self.low_utilization => {
+                let mut analysed = self.run.analyse(&analysis::Counters)?;
+                analysed.result.keep_low_utilization();
+                let left_out = self.cut(&mut analysed.result.rows, |row| row.share);
+                destination.write(&analysed, &kernel_efficiency::low_utilization(&analysed).ending_in(left_out))
+            }
+            Rows::Shapes => {
+                if self.matching.is_some() || !matches!(self.sort, Sort::Total) {
+                    bail!("--by shape lists whole operators, longest first, so it takes neither --match nor --sort.");
+                }
+                let mut flops = analysis::Flops::default();
+                flops.peak_tflops = self.peak_tflops;
+                let mut analysed = self.run.analyse(&flops)?;
+                let left_out = self.cut(&mut analysed.result.rows, |row| row.share);
+                destination.write(&analysed, &kernel_efficiency::shapes(&analysed).ending_in(left_out))
+            }
+            Rows::Grouped(by) => self.grouped(by, destination),
+        }
+    }
+
+    fn grouped(&self, by: By, destination: Destination) -> Result<()> {
+        let (grouping, header) = by.grouping();
         let mut kernels = analysis::Kernels::by(grouping);
         kernels.matching = self.matching.clone();
         kernels.quantiles = true;
@@ -113,26 +170,29 @@ impl Kernels {
 
         let table = &mut analysed.result;
         self.sort.apply(&mut table.rows);
+        let left_out = self.cut(&mut table.rows, |row| row.share);
+        let unmatched = self
+            .matching
+            .as_ref()
+            .filter(|_| table.rows.is_empty())
+            .map(|pattern| format!("No kernel's name matches {pattern}."));
+        let mut page = Page::about(&analysed.sources).with_csv_rows("rows");
+        page.fact("Kernels", count_and_time(table.kernels));
+        page.table(rows(header, &table.rows));
+        destination.write(&analysed, &page.ending_in(left_out.or(unmatched)))
+    }
+
+    /// Applies `--top`, and says what that left out.
+    fn cut<T>(&self, rows: &mut Vec<T>, share: fn(&T) -> Option<f64>) -> Option<String> {
         let top = match self.top {
             None if !matches!(self.output.format, Format::Json | Format::Csv) => DEFAULT_TOP,
             None | Some(0) => usize::MAX,
             Some(top) => top,
         };
-        let left_out = table.rows.split_off(top.min(table.rows.len()));
-
-        let mut page = Page::about(&analysed.sources).with_csv_rows("rows");
-        page.fact("Kernels", count_and_time(table.kernels));
-        page.table(rows(header, &table.rows));
-        if !left_out.is_empty() {
-            let share = Cell::percent(left_out.iter().map(|row| row.share).sum::<Option<f64>>()).words();
-            page.paragraph(format!(
-                "Not shown: {} with {share} of kernel time. --top 0 shows all.",
-                units::counted(left_out.len(), "row")
-            ));
-        } else if let Some(pattern) = self.matching.filter(|_| table.rows.is_empty()) {
-            page.paragraph(format!("No kernel's name matches {pattern}."));
-        }
-        destination.write(&analysed, &page)
+        let left_out = rows.split_off(top.min(rows.len()));
+        let share = Cell::percent(left_out.iter().map(share).sum::<Option<f64>>()).words();
+        let rows = units::counted(left_out.len(), "row");
+        (!left_out.is_empty()).then(|| format!("Not shown: {rows} with {share} of kernel time. --top 0 shows all."))
     }
 }
 

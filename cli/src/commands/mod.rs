@@ -3,9 +3,15 @@
 mod completions;
 mod convert;
 mod copies;
+mod cpu;
 mod demo;
+mod idle;
+mod kernel_efficiency;
 mod kernels;
+mod memory;
 mod plot;
+mod ranks;
+mod steps;
 mod summary;
 
 use std::process::ExitCode;
@@ -19,6 +25,11 @@ pub enum Command {
     Summary(summary::Summary),
     Kernels(kernels::Kernels),
     Copies(copies::Copies),
+    Steps(steps::Steps),
+    Idle(idle::Idle),
+    Cpu(cpu::Cpu),
+    Memory(memory::Memory),
+    Ranks(ranks::Ranks),
     Convert(convert::Convert),
     Plot(plot::Plot),
     Completions(completions::Completions),
@@ -31,6 +42,11 @@ impl Command {
             Self::Summary(command) => command.run()?,
             Self::Kernels(command) => command.run()?,
             Self::Copies(command) => command.run()?,
+            Self::Steps(command) => command.run()?,
+            Self::Idle(command) => command.run()?,
+            Self::Cpu(command) => command.run()?,
+            Self::Memory(command) => command.run()?,
+            Self::Ranks(command) => command.run()?,
             Self::Convert(command) => command.run()?,
             Self::Plot(command) => command.run()?,
             Self::Completions(command) => command.run()?,

@@ -2,10 +2,14 @@
 
 use anyhow::Result;
 use clap::Args;
-use kernscope_analysis::{self as analysis, Analysed, DeviceUse, SourceInfo, Summarise, Totals, units};
+use kernscope_analysis::{self as analysis, Analysed, DeviceUse, Finding, SourceInfo, Summarise, Totals, units};
 
+use super::cpu::describe_cpu;
+use super::kernel_efficiency::describe_units;
+use super::memory::describe_peak;
+use super::steps::{describe_steps, describe_throughput};
 use crate::arguments::RunArgs;
-use crate::output::{Cell, OutputArgs, Page, Table, device_label};
+use crate::output::{Cell, OutputArgs, Page, Table, describe_sources, device_label};
 
 /// More devices than this no longer fit on one screen.
 const MAX_DEVICE_ROWS: usize = 16;
@@ -48,10 +52,55 @@ pub(super) fn count_and_time(totals: Totals) -> String {
 
 pub(super) fn page(analysed: &Analysed<analysis::Summary>) -> Page {
     let (summary, sources) = (&analysed.result, &analysed.sources[..]);
-    let mut page = Page::about(sources);
-    if summary.kernels.count + summary.copies.totals.count + summary.memsets.count == 0 && summary.devices.is_empty() {
-        page.fact("GPU work", "none recorded");
-        return page;
+    let mut page = Page::default();
+    findings(&mut page, &summary.findings);
+    page.facts(describe_sources(sources));
+    gpu_work(&mut page, summary);
+    training(&mut page, summary);
+    devices(&mut page, &summary.devices, sources);
+    top_kernels(&mut page, summary);
+    page
+}
+
+fn findings(page: &mut Page, findings: &[Finding]) {
+    if !findings.is_empty() {
+        page.heading("What holds this run back");
+    }
+    for (place, finding) in (1..).zip(findings) {
+        let share = units::percent(finding.share);
+        page.paragraph(format!(
+            "{place}. {}, {share} of the time. {} {}",
+            finding.title, finding.evidence, finding.advice
+        ));
+    }
+}
+
+fn training(page: &mut Page, summary: &analysis::Summary) {
+    let (steps, steady) = (&summary.steps, &summary.steady);
+    if steps.count > 0 {
+        let mut text = format!("{}{}", steps.count, if steps.inferred { ", inferred" } else { "" });
+        text += &format!("; rates use {}", describe_steps(steady.first_step, steady.last_step));
+        text.extend(steady.gpu_utilization.map(|share| format!(", with the GPU {} busy", units::percent(share))));
+        page.fact("Steps", text);
+    }
+    let memory = &summary.memory;
+    let facts = [
+        ("Throughput", describe_throughput(&summary.throughput)),
+        ("Input wait", summary.input_wait_ns.map(|ns| Cell::ns(ns).words())),
+        ("FP32 utilization", describe_units(summary.units, summary.fp32_source, summary.fp32_measured_share)),
+        ("CPU utilization", summary.cpu.as_ref().map(describe_cpu)),
+        ("Peak memory", memory.peak_bytes.map(|bytes| describe_peak(bytes, memory.relative == Some(true)))),
+    ];
+    page.facts(facts.into_iter().filter_map(|(label, value)| Some((label, value?))));
+}
+
+fn gpu_work(page: &mut Page, summary: &analysis::Summary) {
+    if summary.kernels.count == 0
+        && summary.copies.totals.count == 0
+        && summary.memsets.count == 0
+        && summary.devices.is_empty()
+    {
+        return page.fact("GPU work", "none recorded");
     }
     let mean_of = if summary.devices.len() > 1 { ", mean of the GPUs that ran kernels" } else { "" };
     page.fact("GPU utilization", Cell::percent(summary.gpu_utilization).words() + mean_of);
@@ -63,7 +112,9 @@ pub(super) fn page(analysed: &Analysed<analysis::Summary>) -> Page {
         .map(|bytes| format!(", {}", units::bytes(bytes as f64)));
     page.fact("Copies", count_and_time(summary.copies.totals) + &size.unwrap_or_default());
     page.fact("Memsets", count_and_time(summary.memsets));
-    devices(&mut page, &summary.devices, sources);
+}
+
+fn top_kernels(page: &mut Page, summary: &analysis::Summary) {
     if !summary.top_kernels.is_empty() {
         page.heading(format!(
             "Top kernels ({} of {})",
@@ -80,7 +131,6 @@ pub(super) fn page(analysed: &Analysed<analysis::Summary>) -> Page {
         });
         page.table(Table::new(["Share", "Total", "Count", "Kernel"], rows).dispensable(&["Count"]));
     }
-    page
 }
 
 fn devices(page: &mut Page, devices: &[DeviceUse], sources: &[SourceInfo]) {

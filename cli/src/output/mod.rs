@@ -22,7 +22,7 @@ pub use csv::csv_table;
 pub use csv::spreadsheet_text;
 pub use file::OutputFile;
 pub use folder::OutputFolder;
-pub use page::{Cell, Page, Table, device_label};
+pub use page::{Cell, Page, Table, describe_sources, device_label, sparkline};
 pub use warnings::print_warnings;
 
 use crate::arguments::RunArgs;

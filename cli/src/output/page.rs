@@ -80,6 +80,16 @@ impl Table {
         self
     }
 
+    /// Leaves out the columns in which every figure is unknown.
+    pub fn without_unknown_columns(self) -> Self {
+        let is_unknown = |index: usize| self.rows.iter().all(|row| matches!(row[index], Cell::Figure(None)));
+        let unknown: Vec<String> = (0..self.headers.len())
+            .filter(|&index| is_unknown(index))
+            .map(|index| self.headers[index].clone())
+            .collect();
+        unknown.iter().fold(self, |table, header| table.without(header, true))
+    }
+
     pub(super) fn has_names(&self, index: usize) -> bool {
         self.rows.iter().any(|row| matches!(row[index], Cell::Name(_)))
     }
@@ -128,8 +138,8 @@ impl Page {
     }
 
     /// Names the list in the JSON that is the CSV output. Without one, CSV lists every field.
-    pub fn with_csv_rows(self, field: &'static str) -> Self {
-        Self { csv_rows: Some(field), ..self }
+    pub fn with_csv_rows(self, field: impl Into<Option<&'static str>>) -> Self {
+        Self { csv_rows: field.into(), ..self }
     }
 
     pub fn heading(&mut self, text: impl Into<String>) {
@@ -138,6 +148,11 @@ impl Page {
 
     pub fn paragraph(&mut self, text: impl Into<String>) {
         self.blocks.push(Block::Paragraph(text.into()));
+    }
+
+    pub fn ending_in(mut self, paragraph: Option<String>) -> Self {
+        self.blocks.extend(paragraph.map(Block::Paragraph));
+        self
     }
 
     /// Joins the facts just before, if there are any.
@@ -161,6 +176,15 @@ impl Page {
     }
 }
 
+/// A series as one line of bars, each the highest of its stretch, from zero to the highest of all.
+pub fn sparkline(values: &[f64]) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    const MAX_CHARS: usize = 40;
+    let highest = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
+    let bar = |stretch: &[f64]| BARS[((highest(stretch) / highest(values) * 8.0) as usize).min(7)];
+    values.chunks(values.len().div_ceil(MAX_CHARS).max(1)).map(bar).collect()
+}
+
 /// `GPU 0`, with its source in front where there are several.
 pub fn device_label(sources: &[SourceInfo], source: usize, device: i32) -> String {
     match sources.iter().filter(|source| source.window_ns.is_some()).count() {
@@ -170,7 +194,7 @@ pub fn device_label(sources: &[SourceInfo], source: usize, device: i32) -> Strin
 }
 
 /// The `Input` and `Window` lines.
-fn describe_sources(sources: &[SourceInfo]) -> Vec<(&'static str, String)> {
+pub fn describe_sources(sources: &[SourceInfo]) -> Vec<(&'static str, String)> {
     let mut formats: Vec<&str> = sources.iter().map(|source| source.format).collect();
     formats.sort_unstable();
     formats.dedup();

@@ -1,0 +1,95 @@
+//! Puts each instant of a window in exactly one bucket.
+
+use serde::Serialize;
+
+use super::causes::{Cause, Gaps, Host};
+use crate::devices::{Activity, DeviceUse};
+use crate::intervals::Span;
+
+/// Why a GPU was idle. Until the launch of its next work begins, idle time belongs to what the
+/// host was doing; after that, to the launch or to a dependency.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct IdleCauses {
+    /// The host waited for its data loader.
+    pub input_pipeline_ns: i64,
+    /// The host was in a synchronisation or a copy call.
+    pub synchronisation_ns: i64,
+    /// The host was allocating or freeing memory through the driver.
+    pub allocation_ns: i64,
+    /// The host was in a named operator, range or API call.
+    pub host_operation_ns: i64,
+    /// The host was in code that the trace does not show.
+    pub untraced_ns: i64,
+    /// The launch was under way.
+    pub launch_latency_ns: i64,
+    /// The work had been launched before the gap, and waited for its turn or for another stream.
+    pub dependency_ns: i64,
+    /// The work has no launch record, or the clocks disagree.
+    pub unknown_ns: i64,
+}
+
+/// A GPU's window by what it did. The first four parts add up to `window_ns`, to the nanosecond.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Budget {
+    /// The length of the window.
+    pub window_ns: i64,
+    /// A compute kernel ran.
+    pub compute_ns: i64,
+    /// Only communication kernels ran.
+    pub exposed_communication_ns: i64,
+    /// Only copies or memsets ran.
+    pub exposed_copies_ns: i64,
+    /// Nothing ran.
+    pub idle_ns: i64,
+    /// The parts of `idle_ns`.
+    pub idle: IdleCauses,
+}
+
+impl Budget {
+    pub(crate) fn measure(activity: &Activity, gaps: &Gaps, host: &Host<'_>, window: Span) -> Self {
+        let busy = DeviceUse::measure(0, activity, window);
+        let mut budget = Self {
+            window_ns: window.length_ns(),
+            compute_ns: busy.kernel_busy_ns - busy.exposed_communication_ns,
+            exposed_communication_ns: busy.exposed_communication_ns,
+            exposed_copies_ns: busy.busy_ns - busy.kernel_busy_ns,
+            ..Self::default()
+        };
+        for gap in gaps.within(window) {
+            budget.idle_ns += gap.span.length_ns();
+            host.explain(gap, |span, cause| {
+                *match cause {
+                    Cause::Input(_) => &mut budget.idle.input_pipeline_ns,
+                    Cause::Synchronisation(_) => &mut budget.idle.synchronisation_ns,
+                    Cause::Allocation(_) => &mut budget.idle.allocation_ns,
+                    Cause::Operation(_) => &mut budget.idle.host_operation_ns,
+                    Cause::Untraced => &mut budget.idle.untraced_ns,
+                    Cause::LaunchLatency => &mut budget.idle.launch_latency_ns,
+                    Cause::Dependency => &mut budget.idle.dependency_ns,
+                    Cause::Unknown => &mut budget.idle.unknown_ns,
+                } += span.length_ns();
+            });
+        }
+        budget
+    }
+
+    /// The buckets with their names for people, in a fixed order. They add up to `window_ns`.
+    pub fn buckets(&self) -> [(&'static str, i64); 11] {
+        let idle = &self.idle;
+        [
+            ("compute", self.compute_ns),
+            ("exposed communication", self.exposed_communication_ns),
+            ("exposed copies", self.exposed_copies_ns),
+            ("idle: input pipeline", idle.input_pipeline_ns),
+            ("idle: synchronisation", idle.synchronisation_ns),
+            ("idle: allocation", idle.allocation_ns),
+            ("idle: host operation", idle.host_operation_ns),
+            ("idle: untraced host code", idle.untraced_ns),
+            ("idle: launch latency", idle.launch_latency_ns),
+            ("idle: dependency", idle.dependency_ns),
+            ("idle: unknown", idle.unknown_ns),
+        ]
+    }
+}

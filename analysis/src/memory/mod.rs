@@ -1,0 +1,333 @@
+//! Memory over time, its peak, and what holds it.
+
+mod blocks;
+mod inference;
+
+use std::collections::{BTreeMap, HashMap};
+
+use kernscope_ingest::{AllocationRow, MemoryCategory, Quantity};
+use serde::Serialize;
+
+use blocks::Ledger;
+
+use crate::devices::device_name;
+use crate::error::Result;
+use crate::intervals::Span;
+use crate::run::Analysis;
+use crate::scope::Scope;
+use crate::source::SourceInfo;
+use crate::utilization::bin_edges_ns;
+use crate::warning::Warning;
+
+/// The memory of a run's GPUs, or of its hosts if the selection says so.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Memory {
+    /// How many contributors to list for each device.
+    pub top: usize,
+    /// How many points the series over time may have.
+    pub bins: usize,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { top: 10, bins: 200 }
+    }
+}
+
+/// Bytes by what they are for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ByCategory {
+    /// Model parameters.
+    pub weights: i64,
+    /// Gradients of parameters.
+    pub gradients: i64,
+    /// Outputs of the forward pass.
+    pub activations: i64,
+    /// Momentum and the like.
+    pub optimizer_state: i64,
+    /// Temporaries of one operator.
+    pub workspace: i64,
+    /// Batches and labels.
+    pub inputs: i64,
+    /// The rest, and whatever cannot be told.
+    pub other: i64,
+}
+
+impl ByCategory {
+    fn add(&mut self, category: MemoryCategory, bytes: i64) {
+        let sum = match category {
+            MemoryCategory::Weights => &mut self.weights,
+            MemoryCategory::Gradients => &mut self.gradients,
+            MemoryCategory::Activations => &mut self.activations,
+            MemoryCategory::OptimizerState => &mut self.optimizer_state,
+            MemoryCategory::Workspace => &mut self.workspace,
+            MemoryCategory::Inputs => &mut self.inputs,
+            _ => &mut self.other,
+        };
+        *sum = sum.saturating_add(bytes);
+    }
+
+    /// Each category with its name for people.
+    pub fn parts(&self) -> [(&'static str, i64); 7] {
+        [
+            ("weights", self.weights),
+            ("gradients", self.gradients),
+            ("activations", self.activations),
+            ("optimizer state", self.optimizer_state),
+            ("workspace", self.workspace),
+            ("inputs", self.inputs),
+            ("other", self.other),
+        ]
+    }
+}
+
+/// The fullest moment of one stretch of time.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MemoryPoint {
+    /// Counted from the device's first timed allocation.
+    pub time_ns: i64,
+    /// The total in use.
+    pub allocated_bytes: i64,
+    /// The total that the allocator had taken from the driver.
+    pub reserved_bytes: Option<i64>,
+    /// The parts of `allocated_bytes`.
+    pub by_category: ByCategory,
+}
+
+/// The blocks of one owner and category that were in use at the peak.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Contributor {
+    /// The layer, operator or tensor.
+    pub name: String,
+    /// The label of its category.
+    pub category: &'static str,
+    /// The number of blocks.
+    pub count: i64,
+    /// Their size.
+    pub bytes: i64,
+}
+
+/// The memory of one GPU, or of the host, in one source.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DeviceMemory {
+    /// The index of its source.
+    pub source: usize,
+    /// The GPU; `None` for the host.
+    pub device: Option<i32>,
+    /// The GPU's model.
+    pub name: Option<String>,
+    /// The most in use at once.
+    pub peak_bytes: i64,
+    /// Whether that was summed from changes, and so lacks what was allocated before the capture.
+    pub relative: bool,
+    /// When that was, counted like the series.
+    pub peak_time_ns: Option<i64>,
+    /// The most that the allocator had taken from the driver.
+    pub peak_reserved_bytes: Option<i64>,
+    /// The GPU's memory.
+    pub capacity_bytes: Option<i64>,
+    /// `measured` by the framework's tags or `inferred`; `None` if they cannot be told.
+    pub categories: Option<&'static str>,
+    /// The parts of the peak; `None` if the categories cannot be told.
+    pub at_peak: Option<ByCategory>,
+    /// The most that each category held at any one time.
+    pub category_peaks: Option<ByCategory>,
+    /// The part of the peak that was allocated before the capture, and has no record.
+    pub untraced_bytes: i64,
+    /// The largest owners at the peak.
+    pub contributors: Vec<Contributor>,
+    /// Use over time.
+    pub series: Vec<MemoryPoint>,
+}
+
+/// The most that a sampler saw in use on one GPU, by all processes, or in the traced processes' RAM.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SampledMemory {
+    /// The index of its source.
+    pub source: usize,
+    /// The GPU, as the sampler numbers it.
+    pub device: Option<i32>,
+    /// The largest sample.
+    pub peak_bytes: i64,
+}
+
+/// The answer to [`Memory`].
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct MemoryReport {
+    /// From allocation records, highest peak first.
+    pub devices: Vec<DeviceMemory>,
+    /// From samples.
+    pub sampled: Vec<SampledMemory>,
+}
+
+impl Memory {
+    fn device(
+        &self,
+        scope: &Scope<'_>,
+        device: Option<i32>,
+        rows: Vec<AllocationRow>,
+        context: &inference::Context<'_>,
+    ) -> Option<DeviceMemory> {
+        let ledger = Ledger::new(rows);
+        let (categories, kind) = inference::categorise(context, &ledger);
+        let times = ledger
+            .rows
+            .iter()
+            .filter_map(|row| row.time_ns)
+            .map(|time_ns| Span::new(time_ns, time_ns.saturating_add(1)));
+        let whole = times.reduce(Span::hull);
+        let window = scope.chosen.filter(|_| whole.is_some());
+        let edges_ns =
+            window.or(whole).filter(|_| self.bins > 0).map(|span| bin_edges_ns(span, self.bins)).unwrap_or_default();
+        let origin_ns = whole.unwrap_or_default().start_ns;
+
+        let (mut held, mut most) = (ByCategory::default(), [0; 7]);
+        let mut bins: BTreeMap<usize, MemoryPoint> = BTreeMap::new();
+        let (mut peak, mut peak_reserved_bytes): (Option<(usize, MemoryPoint, i64)>, _) = (None, None);
+        for (index, (row, &category)) in ledger.rows.iter().zip(&categories).enumerate() {
+            if ledger.is_traced(index) {
+                held.add(category, row.bytes);
+            }
+            if window.is_some_and(|window| {
+                !row.time_ns.is_some_and(|time_ns| (window.start_ns..window.end_ns).contains(&time_ns))
+            }) {
+                continue;
+            }
+            let allocated_bytes = ledger.totals_bytes[index];
+            let untraced_bytes = allocated_bytes.saturating_sub(held.parts().iter().map(|(_, bytes)| bytes).sum());
+            let mut by_category = held;
+            by_category.add(MemoryCategory::Other, untraced_bytes);
+            most.iter_mut().zip(by_category.parts()).for_each(|(most, (_, bytes))| *most = bytes.max(*most));
+            let time_ns = row.time_ns.map_or(0, |time_ns| time_ns.saturating_sub(origin_ns));
+            let point = MemoryPoint { time_ns, allocated_bytes, reserved_bytes: row.reserved_bytes, by_category };
+            peak_reserved_bytes = peak_reserved_bytes.max(row.reserved_bytes);
+            if let Some(time_ns) = row.time_ns.filter(|_| !edges_ns.is_empty()) {
+                let fullest = bins
+                    .entry(edges_ns.partition_point(|&edge_ns| edge_ns <= time_ns))
+                    .or_insert_with(|| point.clone());
+                if allocated_bytes > fullest.allocated_bytes {
+                    *fullest = point.clone();
+                }
+            }
+            if peak.as_ref().is_none_or(|(_, highest, _)| allocated_bytes > highest.allocated_bytes) {
+                peak = Some((index, point, untraced_bytes));
+            }
+        }
+        let (peak_index, peak, untraced_bytes) = peak?;
+        let [weights, gradients, activations, optimizer_state, workspace, inputs, other] = most;
+        Some(DeviceMemory {
+            source: 0,
+            device,
+            name: device.and_then(|device| device_name(scope, device)),
+            peak_bytes: peak.allocated_bytes,
+            relative: ledger.is_relative,
+            peak_time_ns: ledger.rows[peak_index].time_ns.map(|_| peak.time_ns),
+            peak_reserved_bytes,
+            capacity_bytes: scope
+                .trace
+                .devices
+                .rows()
+                .find(|row| Some(row.device) == device)
+                .and_then(|row| row.memory_bytes),
+            categories: kind,
+            at_peak: kind.map(|_| peak.by_category),
+            category_peaks: kind.map(|_| ByCategory {
+                weights,
+                gradients,
+                activations,
+                optimizer_state,
+                workspace,
+                inputs,
+                other,
+            }),
+            untraced_bytes: untraced_bytes.max(0),
+            contributors: if self.top > 0 {
+                self.contributors(context, &ledger, &categories, peak_index)
+            } else {
+                Vec::new()
+            },
+            series: bins.into_values().collect(),
+        })
+    }
+
+    fn contributors(
+        &self,
+        context: &inference::Context<'_>,
+        ledger: &Ledger,
+        categories: &[MemoryCategory],
+        peak_index: usize,
+    ) -> Vec<Contributor> {
+        let mut owners: HashMap<(&str, MemoryCategory), (i64, i64)> = HashMap::new();
+        for index in ledger.live_at(peak_index) {
+            if let Some(name) = context.owner(&ledger.rows[index]) {
+                let (count, bytes) = owners.entry((name, categories[index])).or_default();
+                (*count, *bytes) = (*count + 1, *bytes + ledger.rows[index].bytes);
+            }
+        }
+        let mut owners: Vec<_> = owners.into_iter().collect();
+        owners.sort_by_key(|&(owner, (_, bytes))| (-bytes, owner));
+        let contributor = |((name, category), (count, bytes)): ((&str, MemoryCategory), _)| Contributor {
+            name: name.to_owned(),
+            category: category.label(),
+            count,
+            bytes,
+        };
+        owners.into_iter().take(self.top).map(contributor).collect()
+    }
+}
+
+impl Analysis for Memory {
+    type Part = MemoryReport;
+    type Output = MemoryReport;
+
+    fn part(&self, scope: &Scope<'_>) -> Result<MemoryReport> {
+        let selection = scope.selection;
+        let is_wanted = |device: Option<i32>| match device {
+            Some(device) => selection.has_device(device) && (!selection.host_memory || !selection.devices.is_empty()),
+            None => selection.host_memory,
+        };
+        let mut by_device: BTreeMap<Option<i32>, Vec<AllocationRow>> = BTreeMap::new();
+        scope
+            .trace
+            .allocations
+            .rows()
+            .filter(|row| is_wanted(row.device))
+            .for_each(|row| by_device.entry(row.device).or_default().push(row));
+        let context = inference::Context::new(scope);
+        let devices =
+            by_device.into_iter().filter_map(|(device, rows)| self.device(scope, device, rows, &context)).collect();
+
+        let mut peaks: BTreeMap<Option<i32>, i64> = BTreeMap::new();
+        for row in scope.trace.samples.rows() {
+            let is_memory = match row.quantity {
+                Quantity::GpuMemoryBytes => row.device.map_or(!selection.host_memory, |device| is_wanted(Some(device))),
+                Quantity::ResidentBytes => selection.host_memory,
+                _ => false,
+            };
+            if is_memory {
+                let peak_bytes = peaks.entry(row.device).or_default();
+                *peak_bytes = (row.value as i64).max(*peak_bytes);
+            }
+        }
+        let sampled =
+            peaks.into_iter().map(|(device, peak_bytes)| SampledMemory { source: 0, device, peak_bytes }).collect();
+        Ok(MemoryReport { devices, sampled })
+    }
+
+    fn merge(&self, parts: Vec<MemoryReport>, _: &[SourceInfo], _: &mut Vec<Warning>) -> Result<MemoryReport> {
+        let mut merged = MemoryReport::default();
+        for (source, part) in parts.into_iter().enumerate() {
+            merged.devices.extend(part.devices.into_iter().map(|row| DeviceMemory { source, ..row }));
+            merged.sampled.extend(part.sampled.into_iter().map(|row| SampledMemory { source, ..row }));
+        }
+        merged.devices.sort_by_key(|device| std::cmp::Reverse(device.peak_bytes));
+        Ok(merged)
+    }
+}

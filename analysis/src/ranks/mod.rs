@@ -1,0 +1,147 @@
+//! The ranks of a distributed run side by side: their communication, and who holds the others up.
+
+mod collectives;
+mod horovod;
+mod matching;
+
+use serde::Serialize;
+
+pub use collectives::CollectiveGroup;
+pub use horovod::HorovodTimes;
+
+use crate::devices::DeviceUse;
+use crate::error::Result;
+use crate::run::Analysis;
+use crate::scope::Scope;
+use crate::source::SourceInfo;
+use crate::units::ratio;
+use crate::warning::Warning;
+use collectives::Collectives;
+
+/// A straggler causes at least this many times the waiting that any other rank does...
+const STRAGGLER_LEAD: i64 = 2;
+/// ...and costs each of the others this share of the window.
+const STRAGGLER_SHARE: f64 = 0.02;
+
+/// The ranks of a run. Each GPU of each timeline is one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ranks;
+
+/// One rank.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct RankRow {
+    /// The index of its source.
+    pub source: usize,
+    /// Its rank, where the input states it.
+    pub rank: Option<i64>,
+    /// Its GPU; `None` for a rank that only used CPUs.
+    pub device: Option<i32>,
+    /// The mean time of its steady steps.
+    pub step_ns: Option<f64>,
+    /// The window of the other figures.
+    pub window_ns: Option<i64>,
+    /// The time in which a compute kernel ran.
+    pub compute_ns: Option<i64>,
+    /// The time in which a communication kernel ran.
+    pub communication_ns: Option<i64>,
+    /// The part of that in which no compute kernel ran.
+    pub exposed_communication_ns: Option<i64>,
+    /// The share of communication that compute hid.
+    pub overlap: Option<f64>,
+    /// Its collectives that were matched with other ranks'.
+    pub matched_collectives: usize,
+    /// How far its clock is ahead of the first rank's, judged by the ends of those collectives.
+    pub clock_offset_ns: Option<i64>,
+    /// The time that it spent in them waiting for a later rank.
+    pub waited_ns: Option<i64>,
+    /// The time that the other ranks, added up, spent waiting for it.
+    pub caused_wait_ns: Option<i64>,
+    /// The collectives to which it came last.
+    pub times_last: usize,
+    /// Whether it is the one that holds the others up.
+    pub straggler: bool,
+}
+
+/// The answer to [`Ranks`].
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct RankReport {
+    /// In the order of the sources.
+    pub ranks: Vec<RankRow>,
+    /// Longest total first.
+    pub collectives: Vec<CollectiveGroup>,
+    /// An entry for each Horovod timeline.
+    pub horovod: Vec<HorovodTimes>,
+}
+
+/// The ranks of one source.
+#[derive(Debug, Default)]
+pub struct RankParts {
+    ranks: Vec<(RankRow, Collectives)>,
+    horovod: Option<HorovodTimes>,
+}
+
+impl RankParts {
+    /// Over `window`; `None` for a source without GPU work.
+    pub(crate) fn over(scope: &Scope<'_>, window: Option<crate::intervals::Span>) -> Self {
+        let step_ns = scope.rated_span().and_then(|span| ratio(span.length_ns(), scope.rated_steps().len() as i64));
+        let base = RankRow { rank: scope.trace.source.rank, step_ns, ..RankRow::default() };
+        let mut parts = Self { horovod: horovod::times(scope), ..Self::default() };
+        for (&device, activity) in scope.activity().iter().filter(|(_, activity)| activity.ran_kernel) {
+            let Some(window) = window else { break };
+            let busy = DeviceUse::measure(device, activity, window);
+            let row = RankRow {
+                device: Some(device),
+                window_ns: Some(busy.window_ns),
+                compute_ns: Some(busy.kernel_busy_ns - busy.exposed_communication_ns),
+                communication_ns: Some(busy.communication_ns),
+                exposed_communication_ns: Some(busy.exposed_communication_ns),
+                overlap: ratio(busy.communication_ns - busy.exposed_communication_ns, busy.communication_ns),
+                ..base.clone()
+            };
+            parts.ranks.push((row, Collectives::of(scope, device, window)));
+        }
+        if parts.ranks.is_empty() && step_ns.is_some() {
+            parts.ranks.push((base, Collectives::default()));
+        }
+        parts
+    }
+}
+
+fn mark_straggler(ranks: &mut [RankRow]) {
+    let others = ranks.iter().filter(|rank| rank.caused_wait_ns.is_some()).count().saturating_sub(1) as f64;
+    let mut by_blame: Vec<&mut RankRow> = ranks.iter_mut().collect();
+    by_blame.sort_by_key(|rank| std::cmp::Reverse(rank.caused_wait_ns));
+    if let [worst, next, ..] = &mut by_blame[..]
+        && let (Some(caused_ns), Some(next_ns), Some(window_ns)) =
+            (worst.caused_wait_ns, next.caused_wait_ns, worst.window_ns)
+    {
+        worst.straggler =
+            caused_ns / STRAGGLER_LEAD > next_ns && caused_ns as f64 / others >= STRAGGLER_SHARE * window_ns as f64;
+    }
+}
+
+impl Analysis for Ranks {
+    type Part = RankParts;
+    type Output = RankReport;
+
+    fn part(&self, scope: &Scope<'_>) -> Result<RankParts> {
+        Ok(RankParts::over(scope, scope.window()))
+    }
+
+    fn merge(&self, parts: Vec<RankParts>, _: &[SourceInfo], warnings: &mut Vec<Warning>) -> Result<RankReport> {
+        let (mut report, mut collectives) = (RankReport::default(), Vec::new());
+        for (source, part) in parts.into_iter().enumerate() {
+            report.horovod.extend(part.horovod.map(|times| HorovodTimes { source, ..times }));
+            for (row, own) in part.ranks {
+                report.ranks.push(RankRow { source, ..row });
+                collectives.push(own);
+            }
+        }
+        report.collectives = collectives::by_kind(&collectives);
+        matching::find_waits(&collectives, &mut report.ranks, warnings);
+        mark_straggler(&mut report.ranks);
+        Ok(report)
+    }
+}

@@ -1,0 +1,170 @@
+//! Steps read from the repeating sequence of kernel names, for a capture without markers.
+//!
+//! A kernel that runs once in each step cuts the sequence into periods that resemble each other.
+//! Layers repeat too, and so can a rare extra such as logging, so the longest period that several
+//! different kernels agree on is taken.
+
+use std::collections::BTreeMap;
+
+use kernscope_ingest::{GpuKind, Text};
+
+use super::Step;
+use crate::intervals::Span;
+use crate::scope::Scope;
+use crate::statistics::median;
+
+/// Two whole periods are the least that can be compared.
+const MIN_ANCHORS: usize = 3;
+/// If no kernel runs exactly once in a step, one that runs up to this often is used.
+const MAX_STRIDE: usize = 4;
+/// How far a period's length, and its mix of kernels, may be from the usual one.
+const TOLERANCE: f64 = 0.1;
+/// The share of periods that must be usual; the rest may be warm-up or validation.
+const MIN_USUAL_SHARE: f64 = 0.6;
+/// The share of the sequence that the usual periods must cover.
+const MIN_COVERAGE: f64 = 0.3;
+/// Comparing periods takes a pass over the sequence, so only the best candidates get one.
+const MAX_COMPARED: usize = 8;
+
+#[derive(Clone, Copy)]
+struct Launch {
+    span: Span,
+    name: Text,
+    correlation: Option<i64>,
+}
+
+/// The kernels of the stream that has most. Between streams, order varies from step to step.
+fn main_sequence(scope: &Scope<'_>) -> (i32, Vec<Launch>) {
+    let is_kernel = |kind| matches!(kind, GpuKind::Kernel | GpuKind::Graph);
+    let kernels = scope.trace.gpu.rows().filter(|row| is_kernel(row.kind) && scope.selection.has_device(row.device));
+    let mut counts = BTreeMap::new();
+    kernels.clone().for_each(|row| *counts.entry((row.device, row.process, row.stream)).or_insert(0usize) += 1);
+    let Some((&lane, _)) = counts.iter().rev().max_by_key(|&(_, count)| count) else { return (0, Vec::new()) };
+    let on_lane = kernels.filter(|row| (row.device, row.process, row.stream) == lane);
+    let mut sequence: Vec<_> = on_lane
+        .map(|row| Launch { span: Span::new(row.start_ns, row.end_ns), name: row.name, correlation: row.correlation })
+        .collect();
+    sequence.sort_by_key(|launch| launch.span);
+    (lane.0, sequence)
+}
+
+/// Places in the sequence that may be one step apart.
+struct Candidate {
+    anchors: Vec<usize>,
+    period: usize,
+}
+
+impl Candidate {
+    fn new(anchors: Vec<usize>, sequence: &[Launch]) -> Option<Self> {
+        let period = median(anchors.windows(2).map(|pair| (pair[1] - pair[0]) as i64))? as usize;
+        let candidate = Self { anchors, period };
+        let usual = candidate.usual_periods().count();
+        // What repeats within one graph launch is a layer.
+        let in_one_launch = |(from, to): (usize, usize)| {
+            sequence[from].correlation.is_some() && sequence[from].correlation == sequence[to].correlation
+        };
+        let is_regular = period > 1
+            && usual >= MIN_ANCHORS - 1
+            && usual as f64 >= MIN_USUAL_SHARE * (candidate.anchors.len() - 1) as f64
+            && (usual * period) as f64 >= MIN_COVERAGE * sequence.len() as f64
+            && !candidate.usual_periods().any(in_one_launch);
+        is_regular.then_some(candidate)
+    }
+
+    fn is_near(&self, period: usize) -> bool {
+        period.abs_diff(self.period) as f64 <= TOLERANCE * self.period as f64
+    }
+
+    fn usual_periods(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
+        self.anchors.windows(2).map(|pair| (pair[0], pair[1])).filter(|(from, to)| self.is_near(to - from))
+    }
+
+    /// Whether most periods hold the same kernels as the one before, and more than one kind.
+    fn repeats(&self, sequence: &[Launch]) -> bool {
+        let mix = |(from, to): (usize, usize)| {
+            let mut names: Vec<Text> = sequence[from..to].iter().map(|launch| launch.name).collect();
+            names.sort_unstable();
+            names
+        };
+        let mixes: Vec<_> = self.usual_periods().map(mix).collect();
+        let is_alike = |pair: &&[Vec<Text>]| {
+            pair[0].first() != pair[0].last()
+                && shared_count(&pair[0], &pair[1]) as f64 >= (1.0 - TOLERANCE) * self.period as f64
+        };
+        mixes.windows(2).filter(is_alike).count() as f64 >= MIN_USUAL_SHARE * (mixes.len() - 1) as f64
+    }
+
+    /// How far after an anchor its step ends. A capture usually stops at the end of a step;
+    /// failing that, the GPU's longest regular pause is taken.
+    fn end_offset(&self, sequence: &[Launch]) -> usize {
+        let tail = sequence.len() - self.anchors.last().copied().unwrap_or(0);
+        if tail <= self.period {
+            return tail;
+        }
+        let pause_ns = |at: usize| Some(sequence.get(at)?.span.start_ns - sequence[at - 1].span.end_ns);
+        let usual_pause = |offset: usize| {
+            median(self.usual_periods().filter_map(|(from, _)| pause_ns(from + offset))).unwrap_or(0.0) as i64
+        };
+        (1..=self.period).max_by_key(|&offset| usual_pause(offset)).unwrap_or(self.period)
+    }
+}
+
+/// The size of the intersection of two sorted multisets.
+fn shared_count(left: &[Text], right: &[Text]) -> usize {
+    let mut right = right.iter().peekable();
+    let is_shared = |name: &&Text| {
+        while right.next_if(|other| other < name).is_some() {}
+        right.next_if_eq(name).is_some()
+    };
+    left.iter().filter(is_shared).count()
+}
+
+fn best_candidate(sequence: &[Launch]) -> Option<Candidate> {
+    let mut places: BTreeMap<Text, Vec<usize>> = BTreeMap::new();
+    sequence.iter().enumerate().for_each(|(index, launch)| places.entry(launch.name).or_default().push(index));
+    (1..=MAX_STRIDE).find_map(|stride| {
+        let every_nth =
+            |places: &Vec<usize>| Candidate::new(places.iter().copied().step_by(stride).collect(), sequence);
+        let mut candidates: Vec<Candidate> = places.values().filter_map(every_nth).collect();
+        candidates.sort_by_key(|candidate| std::cmp::Reverse((candidate.period, candidate.anchors.len())));
+        // Each family of like periods, longest first, with whether several kernels agree on it.
+        let mut families: Vec<(Candidate, bool)> = Vec::new();
+        for candidate in candidates {
+            match families.last_mut() {
+                Some((first, is_agreed)) if first.is_near(candidate.period) => *is_agreed = true,
+                _ => families.push((candidate, false)),
+            }
+        }
+        families.sort_by_key(|&(_, is_agreed)| !is_agreed);
+        families
+            .into_iter()
+            .map(|(candidate, _)| candidate)
+            .take(MAX_COMPARED)
+            .find(|candidate| candidate.repeats(sequence))
+    })
+}
+
+pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
+    let (device, sequence) = if scope.is_timeline() { main_sequence(scope) } else { return Vec::new() };
+    let Some(candidate) = best_candidate(&sequence) else { return Vec::new() };
+    let offset = candidate.end_offset(&sequence);
+    let mut ends: Vec<usize> =
+        candidate.anchors.iter().map(|anchor| anchor + offset).filter(|&end| end <= sequence.len()).collect();
+    let completion_ns = |end: usize| sequence[end - 1].span.end_ns;
+    // The kernels before the first end are a step too, unless the capture began within it.
+    let is_whole = ends[0] as f64 >= (1.0 - TOLERANCE) * candidate.period as f64;
+    let mut previous_ns = if is_whole { sequence[0].span.start_ns } else { completion_ns(ends.remove(0)) };
+    let mut step = |(end, number): (usize, i64)| {
+        let time = Span::new(previous_ns, completion_ns(end).max(previous_ns));
+        previous_ns = time.end_ns;
+        Step { number, time, ..Step::default() }
+    };
+    let mut steps: Vec<Step> = ends.into_iter().zip(0..).map(&mut step).collect();
+    for (index, row) in scope.trace.gpu.rows().enumerate().filter(|(_, row)| row.device == device) {
+        let owner = steps.partition_point(|step| step.time.end_ns <= row.start_ns);
+        if let Some(step) = steps.get_mut(owner).filter(|step| step.time.start_ns <= row.start_ns) {
+            step.work.push(index as u32);
+        }
+    }
+    steps
+}

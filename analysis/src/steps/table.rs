@@ -1,0 +1,191 @@
+//! The answer to `steps`: each step's time and phases, and the rate of the run.
+
+use kernscope_ingest::GpuKind;
+use serde::Serialize;
+
+use super::logged::{self, LoggedValues};
+use super::{Rate, Rates, Step, Throughput};
+use crate::devices::{DeviceUse, utilization_over};
+use crate::error::Result;
+use crate::intervals::Span;
+use crate::owners::middle_ns;
+use crate::phases::{Phase, Phases};
+use crate::run::Analysis;
+use crate::scope::Scope;
+use crate::source::SourceInfo;
+use crate::warning::Warning;
+
+/// The steps and the throughput of a run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Steps {
+    /// Find when each logged accuracy first reached this.
+    pub target_accuracy: Option<f64>,
+}
+
+/// Time by phase of training.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct PhaseTimes {
+    /// The forward pass and the loss.
+    pub forward_ns: i64,
+    /// The backward pass.
+    pub backward_ns: i64,
+    /// The weight update; `None` where the trace does not mark it.
+    pub optimizer_ns: Option<i64>,
+    /// The rest, such as data loading, gradient clipping and logging.
+    pub other_ns: i64,
+}
+
+impl PhaseTimes {
+    fn of(phases: &Phases, times: impl Iterator<Item = (Phase, i64)>) -> Self {
+        let mut sums = Self { optimizer_ns: phases.has_optimizer().then_some(0), ..Self::default() };
+        for (phase, ns) in times {
+            *match phase {
+                Phase::Forward => &mut sums.forward_ns,
+                Phase::Backward => &mut sums.backward_ns,
+                Phase::Optimizer => sums.optimizer_ns.get_or_insert(0),
+                Phase::Other => &mut sums.other_ns,
+            } += ns;
+        }
+        sums
+    }
+}
+
+/// One step of one source.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepRow {
+    /// The index of its source.
+    pub source: usize,
+    /// The program's number for it, or its place counted from 0.
+    pub step: i64,
+    /// `warm_up`, `steady` or `stub`.
+    pub state: &'static str,
+    /// Whether the rates include it.
+    pub used: bool,
+    /// When its time begins, counted from the first GPU activity, or else from the first step.
+    pub start_ns: i64,
+    /// From the previous step's completion to its own.
+    pub duration_ns: i64,
+    /// The length of its marked range.
+    pub host_ns: Option<i64>,
+    /// The kernels that it launched.
+    pub kernel_count: i64,
+    /// Their summed duration.
+    pub kernel_total_ns: i64,
+    /// GPU utilization during its time.
+    pub gpu_utilization: Option<f64>,
+    /// The host's waits for the data loader in its range.
+    pub input_wait_ns: Option<i64>,
+    /// Its kernels' durations, by the phase that launched them.
+    pub kernel_phases: Option<PhaseTimes>,
+    /// Its range on the host, by phase.
+    pub host_phases: Option<PhaseTimes>,
+}
+
+/// Which steps of one source are steady.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SourceSteps {
+    /// The index of the source.
+    pub source: usize,
+    /// Whether its steps were inferred from the kernel sequence.
+    pub inferred: bool,
+    /// The first step that the rates use.
+    pub first_step: Option<i64>,
+    /// The last one.
+    pub last_step: Option<i64>,
+    /// Why the steady steps begin where they do.
+    pub reason: String,
+    /// GPU utilization over the steps used.
+    pub gpu_utilization: Option<f64>,
+}
+
+/// The answer to [`Steps`].
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct StepTable {
+    /// The rate over the steps used.
+    pub throughput: Throughput,
+    /// An entry for each source that has steps.
+    pub steady: Vec<SourceSteps>,
+    /// Every step of every source.
+    pub rows: Vec<StepRow>,
+    /// An entry for each training log.
+    pub logs: Vec<LoggedValues>,
+}
+
+fn utilization(scope: &Scope<'_>, span: Option<Span>) -> Option<f64> {
+    DeviceUse::mean_utilization(&utilization_over(scope, span?))
+}
+
+fn rows(scope: &Scope<'_>) -> Vec<StepRow> {
+    let (trace, list, used) = (scope.trace, scope.steps(), scope.rated_steps());
+    let phases = Phases::find(scope);
+    let origin_ns = scope.gpu_span.or(list.span(0..list.steps.len())).map_or(0, |span| span.start_ns);
+    let row = |(index, step): (usize, &Step)| {
+        let work = step.work.iter().map(|&row| (row as usize, trace.gpu.row(row as usize)));
+        let kernels =
+            work.filter(|(_, row)| row.kind == GpuKind::Kernel).map(|(index, row)| (index, row.end_ns - row.start_ns));
+        let phase_of = |row| scope.launches().call(trace, row).map_or(Phase::Other, |call| phases.at(middle_ns(&call)));
+        let host_phases = |host| PhaseTimes::of(&phases, phases.within(host));
+        StepRow {
+            source: 0,
+            step: step.number,
+            state: if index < list.steady.start {
+                "warm_up"
+            } else if index < list.full.end {
+                "steady"
+            } else {
+                "stub"
+            },
+            used: used.contains(&index),
+            start_ns: step.time.start_ns - origin_ns,
+            duration_ns: step.time.length_ns(),
+            host_ns: step.host.map(Span::length_ns),
+            kernel_count: kernels.clone().count() as i64,
+            kernel_total_ns: kernels.clone().map(|(_, ns)| ns).sum(),
+            gpu_utilization: utilization(scope, Some(step.time)),
+            input_wait_ns: scope.input_waits().zip(step.host).map(|(waits, host)| waits.length_within_ns(host)),
+            kernel_phases: (phases.are_known() && !step.work.is_empty())
+                .then(|| PhaseTimes::of(&phases, kernels.map(|(row, ns)| (phase_of(row), ns)))),
+            host_phases: step.host.filter(|_| phases.are_known()).map(host_phases),
+        }
+    };
+    list.steps.iter().enumerate().map(row).collect()
+}
+
+impl Analysis for Steps {
+    type Part = (Rate, StepTable);
+    type Output = StepTable;
+
+    fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {
+        let (list, rate) = (scope.steps(), Rates.part(scope)?);
+        let used = &list.steps[scope.rated_steps()];
+        let mut table = StepTable { rows: rows(scope), ..StepTable::default() };
+        table.steady.extend((!list.steps.is_empty()).then(|| SourceSteps {
+            source: 0,
+            inferred: list.is_inferred,
+            first_step: used.first().map(|step| step.number),
+            last_step: used.last().map(|step| step.number),
+            reason: list.reason.clone(),
+            gpu_utilization: utilization(scope, scope.rated_span()),
+        }));
+        let series = logged::series(scope, self.target_accuracy);
+        let samples_per_s = rate.per_s.filter(|_| rate.is_logged);
+        table.logs.extend((!series.is_empty()).then_some(LoggedValues { source: 0, samples_per_s, series }));
+        Ok((rate, table))
+    }
+
+    fn merge(&self, parts: Vec<Self::Part>, sources: &[SourceInfo], warnings: &mut Vec<Warning>) -> Result<StepTable> {
+        let (rates, tables): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let mut merged = StepTable { throughput: Rates.merge(rates, sources, warnings)?, ..StepTable::default() };
+        for (source, table) in tables.into_iter().enumerate() {
+            merged.steady.extend(table.steady.into_iter().map(|steady| SourceSteps { source, ..steady }));
+            merged.rows.extend(table.rows.into_iter().map(|row| StepRow { source, ..row }));
+            merged.logs.extend(table.logs.into_iter().map(|log| LoggedValues { source, ..log }));
+        }
+        Ok(merged)
+    }
+}

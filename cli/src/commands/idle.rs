@@ -1,0 +1,137 @@
+//! `kernscope idle`.
+
+use anyhow::Result;
+use clap::Args;
+use kernscope_analysis::{self as analysis, Analysed, Budget, IdleReport, SourceInfo, units};
+
+use crate::arguments::RunArgs;
+use crate::output::{Cell, OutputArgs, Page, Table, device_label};
+
+/// A longer table of devices or steps is cut here.
+const MAX_ROWS: usize = 16;
+
+/// Show why the GPU waited: a budget of its time that adds up
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  kernscope idle trace.json
+  kernscope idle traces/ --steps steady --top 10")]
+pub struct Idle {
+    /// How many gaps and host operations to list
+    #[arg(long, value_name = "N", default_value_t = analysis::Idle::default().top)]
+    top: usize,
+
+    #[command(flatten)]
+    run: RunArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Idle {
+    pub fn run(self) -> Result<()> {
+        let mut idle = analysis::Idle::default();
+        idle.top = self.top;
+        self.output.answer(&self.run, &idle, page)
+    }
+}
+
+fn page(analysed: &Analysed<IdleReport>) -> Page {
+    let (report, sources) = (&analysed.result, &analysed.sources[..]);
+    let mut page = Page::about(sources).with_csv_rows("devices");
+    if let Some(input) = report.input.first() {
+        let later = input.later_batch_median_ns.map(|ns| format!(", then a median of {}", units::duration(ns)));
+        let share = input.steady_share.map(|share| format!("; {} of the steady steps", units::percent(share)));
+        let first = Cell::ns(input.first_batch_ns).words();
+        page.fact(
+            "Loader waits",
+            format!("{first} for the first batch{}{}", later.unwrap_or_default(), share.unwrap_or_default()),
+        );
+    }
+    let Some(first) = report.devices.first() else {
+        page.paragraph("There is no budget: it needs a timeline with GPU work, from torch.profiler, nsys, nvprof or `kernscope record`.");
+        return page;
+    };
+    if let Some(queue) = &first.queue {
+        let [latency, wait] = [queue.latency_median_ns, queue.wait_median_ns].map(|ns| Cell::fractional_ns(ns).words());
+        page.fact("Launch latency", format!("{latency} onto an idle GPU, {wait} with queueing (medians)"));
+        page.fact("Queue depth", format!("median {}, at most {}", queue.depth_median.unwrap_or(0.0), queue.depth_max));
+    }
+    overall(&mut page, report, first.window);
+    let brief = |label: &str, rows: Vec<(String, &Budget)>, page: &mut Page| {
+        let shown =
+            if rows.len() > MAX_ROWS { format!(", the first {MAX_ROWS} of {}", rows.len()) } else { String::new() };
+        if rows.len() > 1 {
+            page.heading(format!("By {}{shown}", label.to_lowercase()));
+            page.table(budgets(label, &rows[..rows.len().min(MAX_ROWS)]));
+        }
+    };
+    brief(
+        "Device",
+        report.devices.iter().map(|row| (device_label(sources, row.source, row.device), &row.budget)).collect(),
+        &mut page,
+    );
+    let steps = report.steps.iter().filter(|row| report.devices.len() == 1 && row.device == first.device);
+    brief("Step", steps.map(|row| (row.step.to_string(), &row.budget)).collect(), &mut page);
+    gaps(&mut page, report, sources);
+    page
+}
+
+fn overall(page: &mut Page, report: &IdleReport, window: &str) {
+    let mean = |part: &dyn Fn(&Budget) -> i64| {
+        report.devices.iter().map(|row| part(&row.budget) as f64).sum::<f64>() / report.devices.len() as f64
+    };
+    let window_ns = mean(&|budget| budget.window_ns);
+    let extent = if window == "steps" { "the steps' span" } else { "the window" };
+    let mean_of =
+        if report.devices.len() > 1 { format!(", mean of {} GPUs", report.devices.len()) } else { String::new() };
+    page.heading(format!("Time budget over {extent}{mean_of}"));
+    let buckets = Budget::default()
+        .buckets()
+        .into_iter()
+        .enumerate()
+        .map(|(index, (name, _))| (name, mean(&|budget| budget.buckets()[index].1)));
+    let rows = buckets.filter(|&(_, ns)| ns > 0.0).chain([("total", window_ns)]).map(|(name, ns)| {
+        [Cell::percent((window_ns > 0.0).then(|| ns / window_ns)), Cell::fractional_ns(ns), Cell::text(name)]
+    });
+    page.table(Table::new(["Share", "Time", "Spent on"], rows));
+}
+
+fn budgets(label: &str, rows: &[(String, &Budget)]) -> Table {
+    let cells = rows.iter().map(|(name, budget)| {
+        let times = [
+            budget.window_ns,
+            budget.compute_ns,
+            budget.exposed_communication_ns,
+            budget.exposed_copies_ns,
+            budget.idle_ns,
+        ];
+        let [window, compute, communication, copies, idle] = times.map(Cell::ns);
+        [Cell::text(name), window, compute, communication, copies, idle, Cell::ns(budget.idle.input_pipeline_ns)]
+    });
+    Table::new([label, "Total", "Compute", "Exposed comm.", "Exposed copies", "Idle", "Idle for input"], cells)
+        .without("Exposed comm.", rows.iter().all(|(_, budget)| budget.exposed_communication_ns == 0))
+        .without("Idle for input", rows.iter().all(|(_, budget)| budget.idle.input_pipeline_ns == 0))
+        .dispensable(&["Idle for input", "Exposed copies", "Exposed comm."])
+}
+
+fn gaps(page: &mut Page, report: &IdleReport, sources: &[SourceInfo]) {
+    if !report.gaps.is_empty() {
+        page.heading("Longest gaps");
+    }
+    let rows = report.gaps.iter().map(|gap| {
+        [
+            Cell::text(device_label(sources, gap.source, gap.device)),
+            Cell::ns(gap.start_ns),
+            Cell::ns(gap.duration_ns),
+            Cell::ns(gap.blamed_ns),
+            Cell::text(gap.cause.replace('_', " ")),
+            Cell::Name(gap.operation.clone().unwrap_or_else(|| "-".to_owned())),
+        ]
+    });
+    let table = Table::new(["Device", "At", "Length", "Of which", "Cause", "Host operation"], rows);
+    page.table(table.without("Device", report.devices.len() == 1).dispensable(&["At", "Of which"]));
+    let rows =
+        report.operations.iter().map(|operation| [Cell::ns(operation.idle_ns), Cell::Name(operation.name.clone())]);
+    page.table(Table::new(["GPU idle", "While the host was in"], rows));
+}

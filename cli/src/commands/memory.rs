@@ -1,0 +1,128 @@
+//! `kernscope memory`.
+
+use anyhow::Result;
+use clap::Args;
+use kernscope_analysis::{self as analysis, Analysed, DeviceMemory, MemoryReport, SourceInfo, units};
+
+use crate::arguments::RunArgs;
+use crate::output::{Cell, OutputArgs, Page, Table, sparkline};
+
+/// The table of devices is cut here.
+const MAX_DEVICE_ROWS: usize = 16;
+
+/// Show the memory peak and what holds it
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  kernscope memory trace.json
+  kernscope memory snapshot.pickle --top 20
+  kernscope memory trace.json --device cpu")]
+pub struct Memory {
+    /// How many contributors to list
+    #[arg(long, value_name = "N", default_value_t = analysis::Memory::default().top)]
+    top: usize,
+
+    #[command(flatten)]
+    run: RunArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Memory {
+    pub fn run(self) -> Result<()> {
+        let mut memory = analysis::Memory::default();
+        memory.top = self.top;
+        self.output.answer(&self.run, &memory, page)
+    }
+}
+
+/// A peak's size, with the warning that a relative one needs.
+pub(super) fn describe_peak(peak_bytes: i64, relative: bool) -> String {
+    Cell::bytes(peak_bytes).words()
+        + if relative { " above the level at the start of the capture (relative)" } else { "" }
+}
+
+fn place(sources: &[SourceInfo], source: usize, device: Option<i32>) -> String {
+    let device = device.map_or("host".to_owned(), |device| format!("GPU {device}"));
+    if sources.len() > 1 { format!("{} {device}", sources[source].label()) } else { device }
+}
+
+fn page(analysed: &Analysed<MemoryReport>) -> Page {
+    let (report, sources) = (&analysed.result, &analysed.sources[..]);
+    let mut page = Page::about(sources);
+    if let Some(fullest) = report.devices.first() {
+        page.fact(
+            "Peak",
+            format!(
+                "{} on {}",
+                describe_peak(fullest.peak_bytes, fullest.relative),
+                place(sources, fullest.source, fullest.device)
+            ),
+        );
+        details(&mut page, fullest);
+    }
+    if report.devices.len() > 1 {
+        let rows = report.devices.iter().take(MAX_DEVICE_ROWS).map(|row| {
+            [
+                Cell::text(place(sources, row.source, row.device)),
+                Cell::bytes(row.peak_bytes),
+                Cell::bytes(row.peak_reserved_bytes),
+            ]
+        });
+        page.table(Table::new(["Device", "Peak", "Reserved"], rows).without_unknown_columns());
+    }
+    let sampled = report
+        .sampled
+        .iter()
+        .map(|row| [Cell::text(place(sources, row.source, row.device)), Cell::bytes(row.peak_bytes)]);
+    page.table(Table::new(["Sampled", "Most in use"], sampled));
+    if report.devices.is_empty() {
+        page.paragraph(
+            "The input has no allocation records for the selected memory. Capture with torch.profiler and \
+             profile_memory=True, or with torch.cuda.memory._dump_snapshot. --device cpu shows the host's allocators.",
+        );
+    }
+    page
+}
+
+fn details(page: &mut Page, memory: &DeviceMemory) {
+    let capacity = memory.capacity_bytes.map(|bytes| format!(", of the GPU's {}", units::bytes(bytes as f64)));
+    page.facts(
+        memory
+            .peak_reserved_bytes
+            .map(|bytes| ("Reserved", Cell::bytes(bytes).words() + " at most" + &capacity.unwrap_or_default())),
+    );
+    let totals: Vec<f64> = memory.series.iter().map(|point| point.allocated_bytes as f64).collect();
+    page.facts((totals.len() > 1).then(|| ("Over time", sparkline(&totals))));
+    match (memory.categories, memory.at_peak.zip(memory.category_peaks)) {
+        (Some(kind), Some((at_peak, most))) => {
+            page.heading(format!("By category ({kind})"));
+            let rows = at_peak.parts().into_iter().zip(most.parts()).map(|((name, bytes), (_, most_bytes))| {
+                let share = (memory.peak_bytes > 0).then(|| bytes as f64 / memory.peak_bytes as f64);
+                [Cell::text(name), Cell::bytes(bytes), Cell::percent(share), Cell::bytes(most_bytes)]
+            });
+            page.table(Table::new(["Category", "At the peak", "Share", "Own peak"], rows).dispensable(&["Own peak"]));
+        }
+        _ => page.paragraph(
+            "Categories are unknown: the input has no tags, stacks, or addresses with operators to tell them by.",
+        ),
+    }
+    if memory.untraced_bytes > 0 && memory.categories.is_some() {
+        page.paragraph(format!(
+            "Other includes {} allocated before the capture began, usually the weights and the optimizer's state. \
+             To tell those apart, start profiling before the model is built.",
+            units::bytes(memory.untraced_bytes as f64)
+        ));
+    }
+    let rows = memory.contributors.iter().map(|row| {
+        [
+            Cell::bytes(row.bytes),
+            Cell::count(row.count),
+            Cell::text(row.category.replace('_', " ")),
+            Cell::Name(row.name.clone()),
+        ]
+    });
+    let table = Table::new(["At the peak", "Blocks", "Category", "Allocated by"], rows);
+    page.table(table.without("Category", memory.categories.is_none()).dispensable(&["Blocks"]));
+}
