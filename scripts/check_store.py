@@ -51,7 +51,7 @@ def main() -> int:
     files = sorted(path for path in options.folder.rglob("*") if path.is_file())
     with ThreadPoolExecutor(2) as pool:
         outcomes = list(pool.map(lambda file: difference(options.binary, file), files))
-    for file, outcome in zip(files, outcomes):
+    for file, outcome in zip(files, outcomes, strict=True):
         if outcome:
             print(f"FAIL {file}: {outcome}")
     same, failed = outcomes.count(""), sum(map(bool, outcomes))

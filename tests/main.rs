@@ -1,6 +1,8 @@
 //! Tests that run the binary. They are one crate, because each crate has to link Polars.
 
 mod bad_input;
+mod convert;
+mod frameworks;
 mod inputs;
 mod kernels;
 mod nvprof;

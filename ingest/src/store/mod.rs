@@ -4,6 +4,8 @@
 //! null there. Any other change raises it.
 
 mod read;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::collections::BTreeMap;

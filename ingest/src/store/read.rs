@@ -42,10 +42,8 @@ pub(crate) fn read(folder: &Path, label: String, options: &ReadOptions) -> Resul
     trace.source = Source::from_row(source, label, format);
     trace.devices = store.table(texts)?;
     trace.gpu = store.table(texts)?;
-    if !options.gpu_only || trace.gpu.is_empty() {
-        trace.calls = store.table(texts)?;
-        trace.ranges = store.table(texts)?;
-    }
+    trace.calls = store.table(texts)?;
+    trace.ranges = store.table(texts)?;
     trace.allocations = store.table(texts)?;
     trace.samples = store.table(texts)?;
     trace.metrics = store.table(texts)?;

@@ -36,6 +36,8 @@ pub(super) fn read_dictionary<S: Copy>(
 /// A value that is stored as one number.
 pub trait Scalar: Copy {
     type Native: ArrowNativeType;
+    /// The words that it can be, if they are a closed set.
+    const LABELS: &[&str] = &[];
 
     fn data_type() -> DataType;
     fn encode(self) -> Self::Native;
@@ -137,7 +139,11 @@ pub trait Cell: Copy {
     fn join(value: Self::Scalar, valid: bool) -> Self;
 
     fn field(name: &str, description: &str) -> Field {
-        let metadata = HashMap::from([("description".to_owned(), description.trim().to_owned())]);
+        let mut description = description.trim().to_owned();
+        if !Self::Scalar::LABELS.is_empty() {
+            description += &format!(" One of `{}`.", Self::Scalar::LABELS.join("`, `"));
+        }
+        let metadata = HashMap::from([("description".to_owned(), description)]);
         Field::new(name, Self::Scalar::data_type(), Self::NULLABLE).with_metadata(metadata)
     }
 }

@@ -38,6 +38,7 @@ macro_rules! labels {
 
         impl Scalar for $Name {
             type Native = u8;
+            const LABELS: &[&str] = &[$($label,)+];
 
             fn data_type() -> DataType {
                 DataType::Dictionary(Box::new(DataType::UInt8), Box::new(DataType::Utf8))
@@ -51,7 +52,7 @@ macro_rules! labels {
                 Self::ALL.get(usize::from(native)).copied().unwrap_or_default()
             }
             fn array(values: ScalarBuffer<u8>, nulls: Option<NullBuffer>, _: &ArrayRef) -> ArrayRef {
-                let labels = Arc::new(StringArray::from(vec![$($label,)+]));
+                let labels = Arc::new(StringArray::from_iter_values(Self::LABELS));
                 Arc::new(DictionaryArray::new(UInt8Array::new(values, nulls), labels))
             }
             fn read(array: &ArrayRef, _: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
