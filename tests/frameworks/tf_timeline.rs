@@ -85,3 +85,12 @@ fn counters_give_totals_and_tensors_give_owners() {
     let expected = ["1|64|64|fc/out|3", "|8|8||", "|16|24||", "1|-64|0|fc/out|3"];
     assert_eq!(tables.rows("allocations", "device bytes allocated_bytes owner address"), expected);
 }
+
+#[test]
+fn a_lane_is_found_whatever_the_spelling_of_its_id_or_else_reported() {
+    let mut rewritten = node(ALL, "a", "Mul", 10, 5);
+    rewritten["pid"] = json!(2.0);
+    let tables = timeline(&[rewritten, node(77, "b", "Add", 20, 5)]);
+    assert_eq!(tables.rows("gpu", "name"), ["Mul"]);
+    assert_eq!(tables.faults(), ["operators_as_kernels|1", "unnamed_lanes|1"]);
+}

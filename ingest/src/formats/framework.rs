@@ -3,10 +3,18 @@
 use foldhash::HashMap;
 
 use crate::builder::TraceBuilder;
+use crate::diagnostics::Fault;
 use crate::json::Slice;
 use crate::tables::Text;
-use crate::tables::labels::{CopyDirection, RangeKind};
+use crate::tables::labels::{CopyDirection, RangeKind, Severity};
 use crate::tables::schema::{AllocationRow, RangeRow};
+
+pub(super) const UNNAMED_LANES: Fault = Fault {
+    code: "unnamed_lanes",
+    severity: Severity::Warning,
+    what: "Events on lanes that the file does not name were not counted as GPU work",
+    advice: "If they ran on a GPU, totals are too low. Check any tool that merged or filtered the file.",
+};
 
 /// September 2001. No clock that starts with a program or a machine reads as much.
 const EARLIEST_UNIX_TIME_NS: i64 = 1_000_000_000_000_000_000;

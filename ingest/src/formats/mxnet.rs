@@ -1,7 +1,9 @@
 //! MXNet's profiler dump. It has operators, not kernels: those on a GPU's lane stand in for them.
 
 use super::chrome::NoArgs;
-use super::framework::{AllocatorEvents, direction_in, host_range, is_unix_time, known_text, number_after};
+use super::framework::{
+    AllocatorEvents, UNNAMED_LANES, direction_in, host_range, is_unix_time, known_text, number_after,
+};
 use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
 use crate::diagnostics::{Fault, INCOMPLETE_EVENTS, OPERATORS_AS_KERNELS};
@@ -35,7 +37,10 @@ fn read(document: Document<'_>, _: &ReadOptions) -> Traces {
         }
         match (slice.phase, number_after(slice.process_name, "gpu/")) {
             (Phase::Interval, Some(device)) => gpu_operator(&mut trace, &slice, device),
-            (Phase::Interval, None) => push_host_range(&mut trace, &slice, RangeKind::Operator),
+            (Phase::Interval, None) => {
+                trace.diagnostics.count_many(&UNNAMED_LANES, u64::from(slice.process_name.is_empty()), slice.position);
+                push_host_range(&mut trace, &slice, RangeKind::Operator);
+            }
             // Every operator is written a second time, in this form.
             (Phase::AsyncInterval, _) if slice.cat == "operator" => {}
             (Phase::AsyncInterval | Phase::Instant, _) => push_host_range(&mut trace, &slice, RangeKind::Annotation),

@@ -221,8 +221,8 @@ impl<D: Dialect> Collector for Slices<D> {
         let Some((start_ns, end_ns)) = span_ns else {
             return self.diagnostics.count(&INCOMPLETE_EVENTS, Some(event.position));
         };
-        let [cat, name, pid, tid, id] =
-            [event.cat, event.name, event.pid, event.tid, event.id].map(|value| self.text(value));
+        let [cat, name] = [event.cat, event.name].map(|value| self.text(value));
+        let [pid, tid, id] = [event.pid, event.tid, event.id].map(|value| self.texts.intern_bytes(&value.id()));
         if phase == Phase::Metadata {
             self.name_lane(event, pid, tid);
         }

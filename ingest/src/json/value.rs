@@ -67,6 +67,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// A process or thread id as text. A trace that went through a data frame has `7.0` for `7`.
+    #[inline]
+    pub fn id(self) -> Cow<'a, [u8]> {
+        match self.raw {
+            [whole @ .., b'.', b'0'] if self.is_number() => Cow::Borrowed(whole),
+            _ => self.bytes(),
+        }
+    }
+
     /// Like [`bytes`](Self::bytes), with invalid UTF-8 replaced.
     pub fn text(self) -> Cow<'a, str> {
         match self.bytes() {

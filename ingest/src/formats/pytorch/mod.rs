@@ -45,8 +45,8 @@ const OWN_CATEGORIES: &[&str] = &[
 fn recognises(survey: &Survey) -> bool {
     let version = survey.members.get("schemaVersion");
     if version.is_known() {
-        // PaddlePaddle writes a lookalike whose version is a string.
-        return version.is_number();
+        // PaddlePaddle writes a lookalike whose version is a string such as `1.0.2`.
+        return version.int::<i64>().is_some();
     }
     OWN_CATEGORIES.iter().any(|category| survey.has_category(category))
 }
@@ -98,7 +98,7 @@ struct Events {
 impl Events {
     #[inline]
     fn text(&mut self, value: Value<'_>) -> Option<Text> {
-        value.is_known().then(|| self.trace.texts.intern_bytes(&value.bytes()))
+        value.is_known().then(|| self.trace.texts.intern_bytes(&value.id()))
     }
 
     /// Reads an event that has a duration. `None` if it lacks something that its kind must have.

@@ -15,8 +15,8 @@ pub(super) fn push_allocations<'a>(slices: impl Iterator<Item = Slice<'a>>, trac
     let mut sizes: HashMap<_, i64> = HashMap::default();
     let mut births_and_deaths = Vec::new();
     for slice in slices {
-        match (slice.phase, slice.cat) {
-            (Phase::Counter, "Memory") => {
+        match slice.phase {
+            Phase::Counter => {
                 let row = AllocationRow {
                     device: allocator_device(slice.name),
                     time_ns: Some(slice.start_ns),
@@ -28,11 +28,11 @@ pub(super) fn push_allocations<'a>(slices: impl Iterator<Item = Slice<'a>>, trac
                     None => trace.diagnostics.count(&INCOMPLETE_EVENTS, slice.position),
                 }
             }
-            (Phase::ObjectSnapshot, "Tensor") => {
+            Phase::ObjectSnapshot => {
                 let bytes = slice.arg("snapshot").and_then(|text| number_after::<i64>(text, "requested_bytes: "));
                 sizes.extend(bytes.map(|bytes| ((slice.id, slice.name), bytes)));
             }
-            (Phase::ObjectCreated | Phase::ObjectDestroyed, "Tensor") => births_and_deaths.push(slice),
+            Phase::ObjectCreated | Phase::ObjectDestroyed => births_and_deaths.push(slice),
             _ => {}
         }
     }

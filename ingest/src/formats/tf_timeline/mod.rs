@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::framework::{direction_in, host_range, is_unix_time, known_text, number_after, step_at};
+use super::framework::{UNNAMED_LANES, direction_in, host_range, is_unix_time, known_text, number_after, step_at};
 use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
 use crate::diagnostics::{Fault, OPERATORS_AS_KERNELS};
@@ -86,6 +86,7 @@ fn read(document: Document<'_>, _: &ReadOptions) -> Traces {
         match gpu_lane(node.process_name) {
             Some((gpu, lane)) if lane != Lane::Scheduling => on_gpu.push((gpu, lane, node)),
             placement => {
+                trace.diagnostics.count_many(&UNNAMED_LANES, u64::from(node.process_name.is_empty()), node.position);
                 scheduled_count += u64::from(placement.is_some());
                 let row = host_range(&mut trace, node, RangeKind::Operator, node.name);
                 trace.push_range(row, node.position);

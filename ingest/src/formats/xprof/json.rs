@@ -3,6 +3,7 @@
 use super::stats::{Stat, Stats};
 use super::{Capture, Entry, Plane};
 use crate::diagnostics::Fault;
+use crate::formats::framework::UNNAMED_LANES;
 use crate::formats::{Format, Reader, Traces};
 use crate::json::{Dialect, Document, Phase, Slices, Survey};
 use crate::options::ReadOptions;
@@ -33,7 +34,7 @@ impl Dialect for XProf {
 /// The copy that JAX writes for Perfetto has no `metadata`.
 fn recognises(survey: &Survey) -> bool {
     let is_plane = |name: &String| name.contains("/host:CPU") || name.contains("/device:GPU:");
-    survey.processes.iter().any(is_plane)
+    survey.members.get("metadata").get("highres-ticks").is_known() || survey.processes.iter().any(is_plane)
 }
 
 fn read(document: Document<'_>, _: &ReadOptions) -> Traces {
@@ -45,6 +46,7 @@ fn read(document: Document<'_>, _: &ReadOptions) -> Traces {
         if !matches!(slice.phase, Phase::Interval | Phase::AsyncInterval | Phase::Instant) {
             continue;
         }
+        capture.trace.diagnostics.count_many(&UNNAMED_LANES, u64::from(slice.process_name.is_empty()), slice.position);
         let mut stats = Stats::default();
         slice.args().for_each(|(key, value)| stats.set(key, Stat::Text(value)));
         capture.add(&Entry {

@@ -15,7 +15,7 @@ use foldhash::HashMap;
 pub(super) use json::FORMAT as JSON_FORMAT;
 pub(super) use xplane::FORMAT as XPLANE_FORMAT;
 
-use super::framework::{AllocatorEvents, number_after};
+use super::framework::{AllocatorEvents, UNNAMED_LANES, number_after};
 use crate::builder::TraceBuilder;
 use crate::diagnostics::Fault;
 use crate::tables::labels::{RangeKind, Severity};
@@ -95,6 +95,7 @@ impl Capture {
         match entry.plane {
             Plane::Host => self.host_event(entry),
             Plane::Gpu(device) if entry.line_name.starts_with("Stream #") => self.gpu_event(entry, device),
+            Plane::Gpu(_) if entry.line_name.is_empty() => self.trace.diagnostics.count(&UNNAMED_LANES, entry.position),
             Plane::Gpu(_) => {
                 self.gpu_groups.extend(entry.stats.group.filter(|_| entry.line_name == "Steps"));
                 self.trace.diagnostics.count_example(&DERIVED_LINES, None, entry.line_name);
