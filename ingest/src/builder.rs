@@ -40,6 +40,11 @@ fn is_lost(start_ns: i64, end_ns: i64) -> bool {
         || end_ns - start_ns > MAX_DURATION_NS
 }
 
+/// The length of an interval that does not go in as a timed row; `None` if its times were lost.
+pub(crate) fn length_ns(start_ns: i64, end_ns: i64) -> Option<i64> {
+    (!is_lost(start_ns, end_ns)).then(|| end_ns - start_ns)
+}
+
 impl TraceBuilder {
     /// `position` is the record's byte offset in the input, where it has one.
     #[inline]

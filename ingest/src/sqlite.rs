@@ -1,5 +1,6 @@
 //! Opens a profiler's SQLite file without ever writing to it or beside it.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fmt::Write as _;
@@ -117,6 +118,11 @@ impl<'a> Cell<'a> {
             ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(bytes),
             _ => None,
         }
+    }
+
+    /// The content of a text, with U+FFFD for invalid UTF-8.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        self.bytes().map(String::from_utf8_lossy)
     }
 }
 

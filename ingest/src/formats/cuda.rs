@@ -46,3 +46,15 @@ pub(super) fn gpu_uuid(bytes: &[u8]) -> Option<String> {
     let hex = format!("{value:032x}");
     (value != 0).then(|| format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
 }
+
+/// An API function's name without the suffixes of its versions and default-stream variants:
+/// `cudaLaunchKernel` for `cudaLaunchKernel_ptsz_v7000`.
+pub(super) fn plain_call_name(mut name: &str) -> &str {
+    let is_version = |suffix: &str| suffix.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
+    while let Some((stem, suffix)) = name.rsplit_once('_')
+        && (matches!(suffix, "ptsz" | "ptds") || is_version(suffix))
+    {
+        name = stem;
+    }
+    name
+}

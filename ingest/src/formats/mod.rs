@@ -2,8 +2,12 @@
 
 mod cuda;
 mod foreign;
+mod nsys_sqlite;
+mod nvprof_metrics;
 mod nvprof_sqlite;
+mod nvtx;
 mod pytorch;
+mod unified_memory;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,7 +22,7 @@ use crate::sqlite::{self, Database};
 use crate::trace::Trace;
 
 /// Every format. Among those of one container, the first that recognises an input reads it.
-const FORMATS: &[Format] = &[nvprof_sqlite::FORMAT, pytorch::FORMAT];
+const FORMATS: &[Format] = &[nvprof_sqlite::FORMAT, nsys_sqlite::FORMAT, pytorch::FORMAT];
 
 /// How much of an input a [`Reader::Stream`] format is shown.
 const HEAD_BYTES: usize = 256 << 10;

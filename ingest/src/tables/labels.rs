@@ -81,6 +81,9 @@ labels! {
         Memset = "memset",
         /// One graph launch whose nodes were not traced.
         Graph = "graph",
+        /// Unified-memory pages moved on demand, as nvprof lists them: in `totals` only, and
+        /// neither a copy nor busy time.
+        Migration = "migration",
     }
 
     /// Which way a copy went. A CUDA array counts as device memory.

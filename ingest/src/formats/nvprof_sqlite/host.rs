@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Dump, activity_table};
 use crate::diagnostics::{INCOMPLETE_EVENTS, UNFINISHED_RANGES};
 use crate::error::Failure;
+use crate::formats::nvtx::labelled_range;
 use crate::tables::labels::Api;
 use crate::tables::schema::{CallRow, RangeRow};
 
@@ -68,14 +69,14 @@ impl Dump<'_> {
                     let id = u32::from_le_bytes(*object.get(offset..)?.first_chunk()?);
                     Some(trace.texts.intern_number(id.into()))
                 });
+                let label = trace.texts.get(self.strings.get(name).unwrap_or_default()).to_owned();
                 let mark = RangeRow {
                     process,
                     thread,
                     start_ns: time_ns,
                     end_ns: time_ns,
-                    name: self.strings.get(name).unwrap_or_default(),
                     domain: self.strings.get(domain),
-                    ..RangeRow::default()
+                    ..labelled_range(&label, &mut trace.texts)
                 };
                 if flags & INSTANT != 0 {
                     return trace.push_range(mark, None);

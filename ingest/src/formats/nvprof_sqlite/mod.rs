@@ -2,6 +2,7 @@
 //!
 //! Times are Unix nanoseconds. A dump covers one process.
 
+mod counters;
 mod gpu;
 mod host;
 
@@ -39,6 +40,8 @@ fn read(database: &Database, options: &ReadOptions) -> Traces {
     dump.read_strings()?;
     dump.read_devices()?;
     dump.read_gpu_work()?;
+    dump.read_metrics()?;
+    dump.read_unified_memory()?;
     if dump.is_metric_run()? {
         dump.trace.source.kind = SourceKind::MetricRun;
     }
