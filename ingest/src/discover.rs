@@ -28,6 +28,11 @@ impl Location {
         Self { origin, size_bytes: Some(bytes.len() as u64), in_folder: false }
     }
 
+    /// A regular file that was not named by the user.
+    pub(crate) fn of_file(path: PathBuf) -> std::io::Result<Self> {
+        Ok(Self { size_bytes: Some(fs::metadata(&path)?.len()), origin: Origin::File(path), in_folder: false })
+    }
+
     /// The name under which messages and results show it.
     pub fn label(&self) -> String {
         match &self.origin {

@@ -122,6 +122,11 @@ impl Input {
         self.stored_bytes_read.load(Relaxed)
     }
 
+    /// The file that holds exactly these bytes, if there is one.
+    pub fn verbatim_path(&self) -> Option<&Path> {
+        self.verbatim_path.as_deref()
+    }
+
     /// The input as a file, for readers that seek. A pipe or an archive goes to a temporary one.
     pub fn as_file(&mut self) -> Result<SeekableFile, Failure> {
         if let Some(path) = &self.verbatim_path {

@@ -15,11 +15,12 @@ mod options;
 mod overruns;
 mod sqlite;
 mod tables;
+mod text;
 mod trace;
 
 pub use discover::{Location, discover};
 pub use error::ReadError;
-pub use formats::read;
+pub use formats::{LogPattern, read};
 pub use options::ReadOptions;
 pub use tables::labels::*;
 pub use tables::schema::*;

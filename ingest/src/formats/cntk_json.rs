@@ -10,11 +10,11 @@ use crate::tables::labels::RangeKind;
 
 pub(super) const FORMAT: Format = Format { name: "cntk", reader: Reader::ChromeJson { recognises, read } };
 
-const STEP: &str = "Minibatch Iteration";
+pub(super) const STEP: &str = "Minibatch Iteration";
 const PHASES: &[&str] = &[STEP, "Get Minibatch", "Forward + Backward", "Weight Update", "Prefetch Minibatch"];
 
 /// Leading underscores only indent the summary file.
-fn phase_name(name: &str) -> &str {
+pub(super) fn phase_name(name: &str) -> &str {
     name.trim_start_matches('_')
 }
 

@@ -1,6 +1,6 @@
 //! CUDA's vocabulary, which several formats share.
 
-use crate::tables::labels::{CopyDirection, MemoryKind};
+use crate::tables::labels::{Api, CopyDirection, MemoryKind};
 
 /// The short forms of `CUpti_ActivityMemcpyKind` 1 to 10, where `A` is a CUDA array.
 const COPY_KINDS: [&str; 10] = ["HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"];
@@ -57,4 +57,9 @@ pub(super) fn plain_call_name(mut name: &str) -> &str {
         name = stem;
     }
     name
+}
+
+/// The runtime's functions begin with `cuda`, the driver's with `cu` alone.
+pub(super) fn api_of(function: &str) -> Api {
+    if function.trim_start_matches('_').starts_with("cuda") { Api::Runtime } else { Api::Driver }
 }

@@ -13,7 +13,9 @@ const ARCHIVES: &[(usize, &[u8], &str, &str)] = &[
 ];
 
 pub(super) fn unknown(cause: &str) -> Failure {
-    let names: Vec<_> = FORMATS.iter().map(|format| format.name).collect();
+    let mut names: Vec<_> = FORMATS.iter().map(|format| format.name).collect();
+    names.sort_unstable();
+    names.dedup();
     Failure::unrelated(cause, format!("Give a file that a profiler wrote; the known formats are {}", names.join(", ")))
 }
 

@@ -2,25 +2,36 @@
 
 mod chrome;
 mod cntk_json;
+mod cntk_text;
 mod cuda;
 mod foreign;
 mod framework;
 mod horovod;
 mod mxnet;
+mod mxnet_memory;
+mod ncu_csv;
+mod nsight_reports;
 mod nsys_sqlite;
+mod nsys_stats;
+mod nvidia_smi;
 mod nvprof_metrics;
+mod nvprof_printed;
 mod nvprof_sqlite;
 mod nvtx;
+mod nvvp_csv;
 mod onnxruntime;
+mod printed;
 mod pytorch;
 mod pytorch_autograd;
 mod tf_timeline;
 mod torch_memory;
+mod training_log;
 mod unified_memory;
 mod xprof;
 
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use self::training_log::LogPattern;
 use crate::builder::TraceBuilder;
 use crate::diagnostics::TRUNCATED;
 use crate::discover::Location;
@@ -29,6 +40,7 @@ use crate::input::Input;
 use crate::json::{Document, Survey};
 use crate::options::ReadOptions;
 use crate::sqlite::{self, Database};
+use crate::text::{Head, Lines};
 use crate::trace::Trace;
 
 /// Every format. Among those of one container, the first that recognises an input reads it.
@@ -47,6 +59,23 @@ const FORMATS: &[Format] = &[
     torch_memory::SNAPSHOT_FORMAT,
     torch_memory::TIMELINE_FORMAT,
     chrome::FORMAT,
+    nsight_reports::SYSTEMS_FORMAT,
+    nsight_reports::COMPUTE_FORMAT,
+    nvprof_printed::CSV_FORMAT,
+    nvprof_printed::TEXT_FORMAT,
+    ncu_csv::FORMAT,
+    nsys_stats::FORMAT,
+    nvvp_csv::FORMAT,
+    nvidia_smi::FORMAT,
+    mxnet_memory::CSV_FORMAT,
+    cntk_text::SUMMARY_FORMAT,
+    cntk_text::DETAIL_FORMAT,
+    training_log::PATTERN_FORMAT,
+    mxnet_memory::LOG_FORMAT,
+    training_log::MLPERF_FORMAT,
+    training_log::SPEEDOMETER_FORMAT,
+    training_log::TF_BENCHMARKS_FORMAT,
+    training_log::CNTK_FORMAT,
 ];
 
 /// How much of an input a [`Reader::Stream`] format is shown.
@@ -71,10 +100,15 @@ enum Reader {
         recognises: fn(&Survey) -> bool,
         read: fn(Document<'_>, &ReadOptions) -> Traces,
     },
-    /// Text or binary that is read from front to back, and recognised by its first bytes.
+    /// Binary data that is read from front to back, and recognised by its first bytes.
     Stream {
         recognises: fn(&[u8]) -> bool,
         read: fn(&mut Input, &ReadOptions) -> Traces,
+    },
+    /// Logs and printed tables.
+    Text {
+        recognises: fn(&Head<'_>) -> bool,
+        read: fn(Lines<'_>, &ReadOptions) -> Traces,
     },
 }
 
@@ -90,7 +124,9 @@ fn read_unlabelled(location: &Location, options: &ReadOptions) -> Result<Vec<Tra
     let (format, builders) = outcome?;
     let finish = |mut builder: TraceBuilder| {
         builder.source.path = location.label();
-        builder.source.format = format;
+        if builder.source.format.is_empty() {
+            builder.source.format = format;
+        }
         if input.is_cut_short() && !builder.diagnostics.has(&TRUNCATED) {
             builder.diagnostics.count(&TRUNCATED, None);
         }
@@ -126,6 +162,15 @@ fn detect_and_read(input: &mut Input, options: &ReadOptions) -> Result<(&'static
             && recognises(input.peek(HEAD_BYTES)?)
         {
             return Ok((format.name, read(input, options)?));
+        }
+    }
+    if let Some(head) = Head::of(input, options)? {
+        for format in FORMATS {
+            if let Reader::Text { recognises, read } = format.reader
+                && recognises(&head)
+            {
+                return Ok((format.name, read(Lines::new(input), options)?));
+            }
         }
     }
     Err(foreign::explain(input)?)

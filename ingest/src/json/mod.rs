@@ -18,6 +18,7 @@ mod stream;
 mod tests;
 mod value;
 
+pub(crate) use decimal::scaled;
 pub(crate) use document::{Document, Survey};
 pub(crate) use event::Event;
 pub(crate) use members::Members;

@@ -1,0 +1,80 @@
+//! CNTK's progress lines:
+//! `Epoch[ 1 of 3]-Minibatch[ 6- 235, 25.07%]: ce = 0.32 * 14720; time = 0.8070s; samplesPerSecond = 18240.1`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Logger, NUMBER, Run, constant, seconds_as_ns};
+use crate::tables::labels::Quantity;
+use crate::text::{Head, Line};
+
+static INTERVAL: LazyLock<Regex> = LazyLock::new(|| constant(r"Epoch\[ *(\d+) of \d+\]-Minibatch\[ *(-?\d+)- *(\d+)"));
+static SPEED: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"samplesPerSecond = ({NUMBER})")));
+static EPOCH_END: LazyLock<Regex> = LazyLock::new(|| constant(r"Finished Epoch\[ *\d+ of \d+\]: *(\[Validate\])?"));
+static EPOCH_TIME: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"epochTime ?= ?({NUMBER})s")));
+/// A mean, and the number of samples behind it.
+static CRITERION: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"([\w.]+) = ({NUMBER})(%?) \* (\d+)")));
+
+#[derive(Default)]
+pub(super) struct Cntk {
+    /// The epoch and last minibatch of the latest interval.
+    latest: Option<(i64, i64)>,
+    first_epoch: Option<i64>,
+    epoch_start_ns: i64,
+    /// The samples in a minibatch of each interval; they differ for sequences.
+    batch_sizes: std::collections::BTreeSet<Option<i64>>,
+}
+
+/// CNTK's criteria are losses and error rates: lower is better for all.
+fn log_criteria(text: &str, prefix: &str, run: &mut Run) {
+    for found in CRITERION.captures_iter(text) {
+        let value = found[2].parse().unwrap_or(f64::NAN) / if found[3].is_empty() { 1.0 } else { 100.0 };
+        run.push(Quantity::Loss, Some(&format!("{prefix}{}", &found[1])), value, None);
+    }
+}
+
+fn interval(line: &str) -> Option<[i64; 3]> {
+    let found = INTERVAL.captures(line)?;
+    Some([found[1].parse().ok()?, found[2].parse::<i32>().ok()?.into(), found[3].parse::<i32>().ok()?.into()])
+}
+
+impl Logger for Cntk {
+    fn recognises(head: &Head<'_>) -> bool {
+        head.lowered.contains("samplespersecond = ") && INTERVAL.is_match(&head.text)
+    }
+
+    fn begins_another_run(&self, line: &str) -> bool {
+        interval(line).zip(self.latest).is_some_and(|([epoch, _, last], latest)| (epoch, last) <= latest)
+    }
+
+    fn line(&mut self, line: &Line, run: &mut Run) {
+        let text = &line.text;
+        if let Some([epoch, first, last]) = interval(text) {
+            let speed = SPEED.captures(text).and_then(|found| found[1].parse::<f64>().ok());
+            let samples = CRITERION.captures(text).and_then(|found| found[4].parse::<i64>().ok());
+            // The printed time has only two digits for a short interval.
+            let duration_ns = samples.zip(speed).and_then(|(samples, speed)| seconds_as_ns(samples as f64 / speed));
+            let batches = last - first + 1;
+            self.batch_sizes
+                .insert(samples.filter(|samples| batches > 0 && samples % batches == 0).map(|all| all / batches));
+            self.latest = Some((epoch, last));
+            run.step = (*self.first_epoch.get_or_insert(epoch) == epoch).then_some(last);
+            run.advance(None, duration_ns);
+            speed.into_iter().for_each(|speed| run.throughput(speed, duration_ns));
+            log_criteria(text, "", run);
+        } else if let Some(found) = EPOCH_END.captures(text) {
+            if let Some(length_ns) = EPOCH_TIME.captures(text).and_then(|time| seconds_as_ns(time[1].parse().ok()?)) {
+                self.epoch_start_ns = self.epoch_start_ns.saturating_add(length_ns);
+                run.time_ns = Some(self.epoch_start_ns);
+            }
+            run.step = None;
+            log_criteria(text, if found.get(1).is_some() { "Validation-" } else { "Train-" }, run);
+        }
+    }
+
+    fn finish(mut self, run: &mut Run) {
+        let size = self.batch_sizes.pop_first().flatten();
+        run.trace.source.global_batch_size = size.filter(|&size| size > 0 && self.batch_sizes.is_empty());
+    }
+}

@@ -1,0 +1,22 @@
+//! The reader of line-based text, shared by every format that is a log or a printed table.
+//!
+//! Profilers print their tables among the program's own output, and people pass them through
+//! spreadsheets. So [`scan`] finds headers by content and columns by name, and works out from each
+//! table how it separates cells and writes numbers.
+
+mod date;
+mod layout;
+mod lines;
+mod number;
+mod scan;
+mod table;
+#[cfg(test)]
+pub(crate) mod tests;
+mod units;
+
+pub(crate) use date::calendar_ns;
+pub(crate) use lines::{Head, Line, Lines};
+pub(crate) use number::Number;
+pub(crate) use scan::{DAMAGED_ROWS, Dialect, Listener, Next, scan};
+pub(crate) use table::{Cell, Flaw, Row, Table};
+pub(crate) use units::{Kilo, bytes_in, nanosecond_digits};
