@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use kernscope_analysis::{Analysed, Analysis, Inputs, Selection};
+use kernscope_ingest::LogPattern;
 use regex::{Regex, RegexBuilder};
 
 use crate::progress;
@@ -44,6 +45,13 @@ pub struct ReadArgs {
     /// Skip an input that cannot be read, with a warning
     #[arg(long)]
     keep_going: bool,
+
+    /// Read a training log through this pattern, as in 'speed=(?<throughput>[0-9.]+)'; may be repeated
+    ///
+    /// Named groups say what a line holds: throughput (samples per second), loss, accuracy, batch_size (over all
+    /// ranks), step, seconds (the interval that the line reports on) and elapsed (seconds since the start).
+    #[arg(long, value_name = "REGEX")]
+    log_pattern: Vec<LogPattern>,
 }
 
 impl ReadArgs {
@@ -51,6 +59,7 @@ impl ReadArgs {
         let mut inputs = Inputs::default();
         inputs.locations = kernscope_ingest::discover(paths)?;
         inputs.options.strict = self.strict;
+        inputs.options.log_patterns = self.log_pattern.clone();
         inputs.keep_going = self.keep_going;
         Ok(inputs)
     }
