@@ -14,6 +14,8 @@ mod nsight_reports;
 mod nsys_sqlite;
 mod nsys_stats;
 mod nvidia_smi;
+#[cfg(test)]
+mod nvidia_tests;
 mod nvprof_metrics;
 mod nvprof_printed;
 mod nvprof_sqlite;

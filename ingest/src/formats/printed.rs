@@ -158,7 +158,7 @@ impl GpuTrace {
         };
         let duration_ns = (end_ns - start_ns) as f64;
         self.total_ns += duration_ns;
-        // A spreadsheet drops trailing zeros, so a round start time alone proves nothing.
+        // A trace that is printed from a dump begins at an exact zero.
         if start_ns != 0 && row.need("start")?.resolution_ns()? > duration_ns {
             self.coarse_ns += duration_ns;
             self.coarse_rows += 1;

@@ -1,7 +1,7 @@
 //! The ways in which a line divides into cells.
 //!
-//! A quote never reaches past its line, as it would for a CSV parser: these tables stand among
-//! arbitrary program output, where one stray quote would swallow the rows after it.
+//! Each line is divided by itself. These tables stand among arbitrary program output, where one
+//! stray quote would make a CSV parser swallow the rows after it.
 
 use std::borrow::Cow;
 use std::ops::Range;

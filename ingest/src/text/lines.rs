@@ -2,6 +2,9 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::error::Failure;
 use crate::input::Input;
@@ -11,8 +14,28 @@ use crate::options::ReadOptions;
 const MAX_LINE_BYTES: usize = 16 << 20;
 /// A table can follow hours of the program's own output.
 const HEAD_BYTES: usize = 8 << 20;
-/// Binary files show a zero byte well within this.
+/// A binary file shows several zero bytes well within this.
 const SNIFFED_BYTES: usize = 512;
+const MAX_ZERO_BYTES: usize = 3;
+
+static COLOUR_CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").expect("a constant"));
+
+/// Text without what terminals, editors and web pages add to it: colour codes, byte-order marks
+/// in joined files, and other forms of spaces and of ASCII's signs. Invalid UTF-8 becomes U+FFFD.
+fn plain_text(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    if text.is_ascii() && memchr::memchr2(0, 0x1b, bytes).is_none() {
+        return text.into_owned();
+    }
+    let plain = |sign| match sign {
+        '\0' | '\u{feff}' => None,
+        '\u{a0}' | '\u{2009}' | '\u{202f}' | '\u{3000}' => Some(' '),
+        '−' => Some('-'),
+        '！'..='～' => char::from_u32(u32::from(sign) - u32::from('！') + u32::from('!')),
+        _ => Some(sign),
+    };
+    COLOUR_CODE.replace_all(&text, "").chars().filter_map(plain).collect()
+}
 
 /// The beginning of a text, by which its format is recognised.
 pub(crate) struct Head<'a> {
@@ -27,11 +50,11 @@ pub(crate) struct Head<'a> {
 impl<'a> Head<'a> {
     /// `None` for an input that is not text.
     pub fn of(input: &mut Input, options: &'a ReadOptions) -> Result<Option<Self>, Failure> {
-        if input.peek(SNIFFED_BYTES)?.contains(&0) {
+        if memchr::memchr_iter(0, input.peek(SNIFFED_BYTES)?).count() > MAX_ZERO_BYTES {
             return Ok(None);
         }
         let bytes = input.peek(HEAD_BYTES)?;
-        let text = String::from_utf8_lossy(bytes).into_owned();
+        let text = plain_text(bytes);
         Ok(Some(Self { lowered: text.to_ascii_lowercase(), text, is_partial: bytes.len() == HEAD_BYTES, options }))
     }
 
@@ -40,7 +63,7 @@ impl<'a> Head<'a> {
     }
 }
 
-/// A line that is not blank, without its ending. Invalid UTF-8 has become U+FFFD.
+/// A line that is not blank, without its ending.
 pub(crate) struct Line {
     pub text: String,
     /// Counted from 1.
@@ -111,9 +134,7 @@ impl<'a> Lines<'a> {
             return Ok(None);
         }
         self.lines_ended += 1;
-        // Files that were joined can each have brought a byte-order mark.
-        let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
-        Ok(Some(Line { text, number, position, is_ended }))
+        Ok(Some(Line { text: plain_text(&bytes), number, position, is_ended }))
     }
 
     fn consume(&mut self, len: usize) {

@@ -10,7 +10,7 @@ pub(super) enum Mark {
 }
 
 /// Signs that group digits and never begin a fraction.
-const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+const SPACERS: [char; 3] = [' ', '\'', '’'];
 
 /// A decimal number, kept as text so that no digit is lost.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,13 +26,13 @@ pub(super) enum Reading {
 
 /// Whether `text` begins as a number does.
 pub(super) fn is_numeric(text: &str) -> bool {
-    let unsigned = text.strip_prefix(['-', '+', '−']).unwrap_or(text);
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     unsigned.strip_prefix(['.', ',']).unwrap_or(unsigned).starts_with(|sign: char| sign.is_ascii_digit())
 }
 
 /// Reads the number with which `text` begins, and returns the unit that follows it.
 pub(super) fn read(text: &str) -> Option<(Reading, &str)> {
-    let (sign, text) = match text.strip_prefix(['-', '−']) {
+    let (sign, text) = match text.strip_prefix('-') {
         Some(rest) => ("-", rest),
         None => ("", text.strip_prefix('+').unwrap_or(text)),
     };

@@ -3,7 +3,7 @@
 use super::layout::{Cells, Layout, gap_spans};
 use super::lines::{Head, Line, Lines};
 use super::number::{self, Mark, Reading, is_numeric};
-use super::table::{Flaw, Row, Table};
+use super::table::{Flaw, Row, Table, has_value};
 use super::units::Kilo;
 use crate::diagnostics::{Diagnostics, Fault, TRUNCATED};
 use crate::error::Failure;
@@ -16,6 +16,15 @@ pub(crate) const DAMAGED_ROWS: Fault = Fault {
     advice: "If they were rows, totals are too low. Have the profiler write to a file of its own.",
 };
 
+const GRAND_TOTALS: Fault = Fault {
+    code: "grand_totals",
+    severity: Severity::Note,
+    what: "Rows headed `Total` were taken as sums of the others, and left out",
+    advice: "",
+};
+
+/// The further lines over which one quoted cell can run.
+const MAX_LINE_BREAKS: usize = 8;
 /// The rows that are searched for a number which shows the decimal mark.
 const SURVEYED_ROWS: usize = 1000;
 const SURVEYED_BYTES: usize = 4 << 20;
@@ -92,16 +101,20 @@ pub(crate) fn scan<L: Listener>(
 ) -> Result<(), Failure> {
     let mut current = None;
     let (mut has_whole_row, mut first_damaged_line) = (false, None);
-    while let Some(line) = lines.next_line()? {
+    while let Some(mut line) = lines.next_line()? {
         if let Some(next) = listener.remark(&line) {
             current.take_if(|_| next == Next::TableEnds);
         } else if let Some((kind, mut table)) = dialect.header(&line.text) {
             table.read_subheaders(&line, &mut lines)?;
             table.learn_decimal_marks(&mut lines, dialect)?;
             current = listener.header(kind, &mut table).map(|kind| (kind, table));
-        } else if let Some((kind, table)) = &current
-            && let Some(row) = table.row(&line)
-        {
+        } else if let Some((kind, table)) = &current {
+            table.join_broken_cell(&mut line, &mut lines)?;
+            let Some(row) = table.row(&line) else { continue };
+            if row.as_ref().is_ok_and(Row::is_grand_total) {
+                listener.diagnostics().count(&GRAND_TOTALS, Some(line.position));
+                continue;
+            }
             match row.and_then(|row| listener.row(*kind, &row)) {
                 Ok(()) => has_whole_row = true,
                 Err(Flaw::Fatal(failure)) => return Err(failure),
@@ -143,6 +156,27 @@ impl Table {
         is_like_row.then(|| if is_whole { Ok(Row { table: self, cells, line }) } else { Err(Flaw::Damaged) })
     }
 
+    /// Joins the next lines to one that leaves a quote open, if that makes exactly one whole row.
+    fn join_broken_cell(&self, line: &mut Line, lines: &mut Lines<'_>) -> Result<(), Failure> {
+        let has_odd_quotes = |text: &str| memchr::memchr_iter(b'"', text.as_bytes()).count() % 2 == 1;
+        if !self.is_csv() || !has_odd_quotes(&line.text) {
+            return Ok(());
+        }
+        let mut joined = line.text.clone();
+        for skipped in 0..MAX_LINE_BREAKS {
+            let Some(next) = lines.peek(skipped)? else { break };
+            joined = format!("{joined} {}", next.text);
+            if has_odd_quotes(&next.text) {
+                if self.cells(&joined).is_some_and(|cells| cells.len() == self.columns.len()) {
+                    line.text = joined;
+                    return (0..=skipped).try_for_each(|_| lines.next_line().map(drop));
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn cells<'a>(&self, line: &'a str) -> Option<Cells<'a>> {
         // nvprof prints a row's type only where it changes.
         let lacks_type = self.layout == Layout::Gaps && self.begins_with("type") && is_numeric(line.trim_start());
@@ -161,10 +195,8 @@ impl Table {
                     self.layout = Layout::Ruled(spans);
                 }
             } else if let Some(units) = self.units(&header.text, &line.text) {
-                if units.iter().any(|unit| !unit.is_empty()) {
-                    for (column, unit) in self.columns.iter_mut().zip(units) {
-                        column.unit = (!unit.is_empty()).then(|| unit.into_owned());
-                    }
+                for (column, unit) in self.columns.iter_mut().zip(units).filter(|(_, unit)| has_value(unit)) {
+                    column.unit = Some(unit.into_owned());
                 }
             } else {
                 break;
@@ -184,7 +216,7 @@ impl Table {
                 found.next().is_none().then_some(units)?
             }
             Layout::Words => self.layout.split(line.strip_prefix('#')?, usize::MAX)?,
-            _ => self.cells(line).filter(|cells| cells.len() > 1 && cells.iter().any(|cell| cell.is_empty()))?,
+            _ => self.cells(line).filter(|cells| cells.len() > 1 && cells.iter().any(|cell| !has_value(cell)))?,
         };
         units.iter().all(|unit| !is_numeric(unit) && !unit.contains(' ')).then_some(units)
     }

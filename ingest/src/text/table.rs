@@ -12,6 +12,10 @@ use crate::error::Failure;
 const NO_VALUE: [&str; 10] = ["", "-", "none", "null", "nan", "na", "n/a", "#n/a", "[n/a]", "[not supported]"];
 const MAX_QUOTED_CHARS: usize = 60;
 
+pub(super) fn has_value(cell: &str) -> bool {
+    !NO_VALUE.iter().any(|word| word.eq_ignore_ascii_case(cell))
+}
+
 pub(super) struct Column {
     /// The header as written.
     label: String,
@@ -114,11 +118,16 @@ pub(crate) struct Row<'a> {
 }
 
 impl Row<'_> {
+    /// Whether it is the sum that someone added under the table.
+    pub(super) fn is_grand_total(&self) -> bool {
+        self.cells.first().is_some_and(|first| first.trim_end_matches(':').eq_ignore_ascii_case("total"))
+    }
+
     /// `None` for a cell without a value.
     pub fn at(&self, index: usize) -> Option<Cell<'_>> {
         let (text, column) = (self.cells.get(index)?, self.table.columns.get(index)?);
         let cell = Cell { text, unit: column.unit.as_deref(), column, kilo: self.table.kilo, line: self.line.number };
-        (!NO_VALUE.iter().any(|word| word.eq_ignore_ascii_case(text))).then_some(cell)
+        has_value(text).then_some(cell)
     }
 
     /// `None` for an absent column too.

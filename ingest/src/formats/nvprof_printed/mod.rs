@@ -11,15 +11,23 @@ use self::run::Run;
 use super::printed::OTHER_TABLES;
 use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
-use crate::diagnostics::{Diagnostics, LOST_RECORDS};
+use crate::diagnostics::{Diagnostics, Fault, LOST_RECORDS};
 use crate::error::Failure;
 use crate::options::ReadOptions;
+use crate::tables::labels::Severity;
 use crate::text::{Dialect, Flaw, Head, Kilo, Line, Lines, Listener, Next, Row, Table, scan};
 
 pub(super) const CSV_FORMAT: Format =
     Format { name: "nvprof-csv", reader: Reader::Text { recognises: recognises_csv, read } };
 pub(super) const TEXT_FORMAT: Format =
     Format { name: "nvprof-text", reader: Reader::Text { recognises: recognises_text, read } };
+
+const MISSING_TABLES: Fault = Fault {
+    code: "missing_tables",
+    severity: Severity::Repair,
+    what: "No table that can be read follows a run's `Profiling result`",
+    advice: "That run's work is missing from the totals.",
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -83,6 +91,10 @@ fn read(lines: Lines<'_>, _: &ReadOptions) -> Traces {
     let mut output = Output::default();
     scan(lines, &DIALECT, &mut output)?;
     output.end_run();
+    if output.runs_without_tables > 0 && output.runs_without_tables == output.traces.len() {
+        let advice = "Check nvprof's own messages in it, and give the file as nvprof wrote it";
+        return Err(Failure::new("no table that can be read follows nvprof's `Profiling result`", advice));
+    }
     if output.traces.is_empty() {
         let advice = "Let the program end normally, or name the dump that `nvprof -o` wrote";
         return Err(Failure::unrelated("nvprof printed no results in it", advice));
@@ -109,6 +121,9 @@ struct Output {
     run: Run,
     section: Section,
     has_results: bool,
+    /// Whether the current run has a table, or says why it has none.
+    has_table: bool,
+    runs_without_tables: usize,
     is_at_first_row: bool,
     /// By process: nvprof warns of them before it prints the results.
     lost_records: foldhash::HashMap<String, u64>,
@@ -117,6 +132,10 @@ struct Output {
 impl Output {
     fn end_run(&mut self) {
         if self.has_results {
+            if !std::mem::take(&mut self.has_table) {
+                self.runs_without_tables += 1;
+                self.run.trace.diagnostics.count(&MISSING_TABLES, None);
+            }
             self.traces.push(std::mem::take(&mut self.run).finish());
         }
     }
@@ -159,8 +178,9 @@ impl Listener for Output {
         if let Some(found) = OWN_LINE.captures(&line.text) {
             return Some(self.own_line(&found[1], &line.text[found.get_match().end()..]));
         }
-        if line.text.starts_with("No events/metrics were profiled") {
-            self.run.is_replayed = true;
+        if line.text.contains("No ") && line.text.contains(" were profiled") {
+            self.has_table = true;
+            self.run.is_replayed |= line.text.contains("metrics");
         }
         self.run.heading(line.text.trim()).then_some(Next::TableContinues)
     }
@@ -169,7 +189,7 @@ impl Listener for Output {
         if self.section == Section::Other {
             return None;
         }
-        (self.has_results, self.is_at_first_row) = (true, true);
+        (self.has_results, self.has_table, self.is_at_first_row) = (true, true, true);
         self.run.begin_table(kind, table);
         Some(kind)
     }
@@ -179,7 +199,7 @@ impl Listener for Output {
         if std::mem::take(&mut self.is_at_first_row) && kind == Kind::Trace && self.run.begins_again(row)? {
             let format = self.run.trace.source.format;
             self.end_run();
-            self.run.trace.source.format = format;
+            (self.run.trace.source.format, self.has_table) = (format, true);
         }
         match kind {
             Kind::Summary => self.run.summary(row, self.section),
