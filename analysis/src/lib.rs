@@ -7,11 +7,13 @@
 mod checks;
 mod copies;
 mod devices;
+mod durations;
 mod each_trace;
 mod error;
 mod frame;
 mod intervals;
 mod kernels;
+mod lanes;
 mod launches;
 mod names;
 mod nesting;
@@ -27,9 +29,11 @@ mod warning;
 
 pub use copies::{Copies, CopyGroup, CopyTable, CopyTotals, Totals};
 pub use devices::{DeviceUse, Devices};
+pub use durations::{DurationBin, Durations};
 pub use each_trace::EachTrace;
 pub use error::Error;
 pub use kernels::{GroupBy, KernelGroup, KernelTable, Kernels};
+pub use lanes::{LaneEvent, LaneSet, Lanes};
 pub use names::{KernelClass, printable, short_names};
 pub use run::{Analysed, Analysis, Inputs, analyse};
 pub use scope::{Scope, Selection};

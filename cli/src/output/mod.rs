@@ -18,6 +18,7 @@ use clap::{Args, ValueEnum};
 use kernscope_analysis::{Analysed, Analysis, SourceInfo, Warning};
 use serde::Serialize;
 
+pub use csv::csv_table;
 pub use csv::spreadsheet_text;
 pub use file::OutputFile;
 pub use folder::OutputFolder;
