@@ -3,6 +3,7 @@
 mod bad_input;
 mod inputs;
 mod kernels;
+mod nvidia;
 mod nvprof;
 mod output;
 mod pytorch;

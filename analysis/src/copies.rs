@@ -86,6 +86,8 @@ pub struct CopyTable {
     pub copies: CopyTotals,
     /// Memsets, which are not copies.
     pub memsets: Totals,
+    /// Unified-memory traffic that nvprof lists apart from copies, over the whole input.
+    pub migrations: CopyTotals,
     /// Longest total first.
     pub rows: Vec<CopyGroup>,
 }
@@ -101,6 +103,7 @@ type Route = (Option<CopyDirection>, Option<MemoryKind>, Option<MemoryKind>);
 pub struct Transfers {
     copies: Vec<(Route, CopyTotals)>,
     memsets: Vec<(Route, CopyTotals)>,
+    migrations: CopyTotals,
 }
 
 fn by_route(scope: &Scope<'_>, kind: GpuKind) -> Result<Vec<(Route, CopyTotals)>> {
@@ -144,14 +147,29 @@ impl Analysis for Copies {
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<Transfers> {
-        Ok(Transfers { copies: by_route(scope, GpuKind::Copy)?, memsets: by_route(scope, GpuKind::Memset)? })
+        let mut migrations = CopyTotals::default();
+        for row in scope.totals(GpuKind::Migration) {
+            migrations
+                .add(CopyTotals { totals: Totals { count: row.count, total_ns: row.total_ns }, bytes: row.bytes });
+        }
+        Ok(Transfers {
+            copies: by_route(scope, GpuKind::Copy)?,
+            memsets: by_route(scope, GpuKind::Memset)?,
+            migrations,
+        })
     }
 
     fn merge(&self, parts: Vec<Transfers>, sources: &[SourceInfo], warnings: &mut Vec<Warning>) -> Result<CopyTable> {
-        let mut table = CopyTable { copies: CopyTotals::default(), memsets: Totals::default(), rows: Vec::new() };
+        let mut table = CopyTable {
+            copies: CopyTotals::default(),
+            memsets: Totals::default(),
+            migrations: CopyTotals::default(),
+            rows: Vec::new(),
+        };
         let mut routes: BTreeMap<Route, CopyTotals> = BTreeMap::new();
         for (_, part) in timed(parts, sources) {
             part.memsets.iter().for_each(|(_, memsets)| table.memsets.add(memsets.totals));
+            table.migrations.add(part.migrations);
             for (route, copies) in part.copies {
                 table.copies.add(copies);
                 routes.entry(route).or_default().add(copies);

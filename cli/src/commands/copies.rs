@@ -33,6 +33,10 @@ fn page(analysed: &Analysed<CopyTable>) -> Page {
     let mut page = Page::about(&analysed.sources).with_csv_rows("rows");
     page.fact("Copies", count_and_time(table.copies.totals));
     page.fact("Memsets", count_and_time(table.memsets));
+    if table.migrations.totals.count > 0 {
+        let size = table.migrations.bytes.map(|bytes| format!(", {}", units::bytes(bytes as f64))).unwrap_or_default();
+        page.fact("Migrations", count_and_time(table.migrations.totals) + &size);
+    }
     let word = |word: Option<&str>| Cell::text(word.unwrap_or("-"));
     let rows = table.rows.iter().map(|group| {
         [

@@ -16,7 +16,13 @@ pub(super) fn unknown(cause: &str) -> Failure {
     let mut names: Vec<_> = FORMATS.iter().map(|format| format.name).collect();
     names.sort_unstable();
     names.dedup();
-    Failure::unrelated(cause, format!("Give a file that a profiler wrote; the known formats are {}", names.join(", ")))
+    Failure::unrelated(
+        cause,
+        format!(
+            "Give a file that a profiler wrote, or --log-pattern for a log; the known formats are {}",
+            names.join(", ")
+        ),
+    )
 }
 
 pub(super) fn explain(input: &mut Input) -> Result<Failure, Failure> {

@@ -10,7 +10,7 @@ const MIGRATIONS: Fault = Fault {
     code: "unified_memory",
     severity: Severity::Note,
     what: "Unified-memory migrations are counted apart from copies and busy time",
-    advice: "They are the `migration` rows of the totals.",
+    advice: "`kernscope copies` gives their time and size over the whole input.",
 };
 
 /// Migrations, summed by GPU and direction.

@@ -269,7 +269,8 @@ table! {
         device: Option<i32>,
         /// The kernel's full demangled name.
         kernel: Text,
-        /// Joins to one launch in `gpu`; null for a mean over launches.
+        /// The writer's id of one launch, which joins to `gpu` where that has rows; null for a mean
+        /// over launches.
         correlation: Option<i64>,
         /// The number of launches behind the value.
         launches: i64,
@@ -285,7 +286,7 @@ table! {
 
     /// A row of an input that has totals but no timeline.
     "totals": TotalRow {
-        /// The kind of GPU work; null for API calls.
+        /// The kind of GPU work; null for API calls and other host work.
         kind: Option<GpuKind>,
         /// The GPU that ran it.
         device: Option<i32>,

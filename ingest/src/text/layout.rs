@@ -27,8 +27,8 @@ impl Layout {
         Self::Delimited(';'),
         Self::Delimited('\t'),
         Self::Delimited('|'),
-        Self::Gaps,
         Self::Words,
+        Self::Gaps,
     ];
 
     /// The layout that a line of dashes and spaces draws.
