@@ -69,7 +69,6 @@ const FORMATS: &[Format] = &[
     ncu_csv::FORMAT,
     nsys_stats::FORMAT,
     nvvp_csv::FORMAT,
-    nvidia_smi::FORMAT,
     mxnet_memory::CSV_FORMAT,
     cntk_text::SUMMARY_FORMAT,
     cntk_text::DETAIL_FORMAT,
@@ -79,6 +78,7 @@ const FORMATS: &[Format] = &[
     training_log::SPEEDOMETER_FORMAT,
     training_log::TF_BENCHMARKS_FORMAT,
     training_log::CNTK_FORMAT,
+    nvidia_smi::FORMAT,
 ];
 
 /// How much of an input a [`Reader::Stream`] format is shown.

@@ -62,7 +62,7 @@ fn recognises(head: &Head<'_>) -> bool {
 pub(super) fn read(lines: Lines<'_>, _: &ReadOptions) -> Traces {
     let mut report = Report::default();
     scan(lines, &DIALECT, &mut report)?;
-    if !report.has_table {
+    if report.table_count == 0 {
         let advice = "Run ncu with --csv, or name the .ncu-rep file that `ncu -o` wrote";
         return Err(Failure::unrelated("Nsight Compute printed no CSV in it", advice));
     }
@@ -89,11 +89,12 @@ struct Value {
 #[derive(Default)]
 struct Report {
     trace: TraceBuilder,
-    has_table: bool,
+    /// Each is the output of one run, and numbers its launches from zero.
+    table_count: usize,
     metric_columns: Vec<(usize, String)>,
     /// What the metric rows of each launch share, and its index by the cells that identify it.
     launches: Vec<MetricRow>,
-    launch_indices: foldhash::HashMap<[Text; 6], usize>,
+    launch_indices: foldhash::HashMap<(usize, [Text; 6]), usize>,
     values: Vec<Value>,
     devices: std::collections::BTreeMap<i32, DeviceRow>,
 }
@@ -108,7 +109,7 @@ impl Listener for Report {
     fn header(&mut self, page: Page, table: &mut Table) -> Option<Page> {
         let columns = table.columns_besides(&[]).into_iter().filter(|(_, label)| is_metric_name(label));
         self.metric_columns = columns.map(|(index, label)| (index, label.to_owned())).collect();
-        self.has_table = true;
+        self.table_count += 1;
         Some(page)
     }
 
@@ -141,7 +142,7 @@ impl Report {
         };
         let identity = ["id", "processid", "device", "kernelname", "gridsize", "blocksize"];
         let identity = identity.map(|key| texts.intern(row.text(key).unwrap_or_default()));
-        Ok(*self.launch_indices.entry(identity).or_insert_with(|| {
+        Ok(*self.launch_indices.entry((self.table_count, identity)).or_insert_with(|| {
             if let Some(device) = launch.device {
                 let capability = row.text("cc").map(|text| text.split_once(['.', ',']).unwrap_or((text, "0")));
                 let (compute_major, compute_minor) =

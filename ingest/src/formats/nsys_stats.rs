@@ -37,12 +37,15 @@ enum Report {
     Other,
 }
 
+/// Words in the titles of reports that have the header of CUDA's calls or kernels, but list neither.
+const OTHER_SUBJECTS: &[&str] =
+    &["operating system", "os runtime", "osrt", "syscall", "nvtx", "mpi", "openacc", "openmp", "opengl", "vulkan"];
+
 const DIALECT: Dialect<Report> = Dialect {
     cues: &["total", "duration", "(ns)"],
     aliases: &[
         ("totaltime", "total"),
         ("instances", "count"),
-        ("operations", "count"),
         ("numcalls", "calls"),
         ("average", "avg"),
         ("minimum", "min"),
@@ -74,19 +77,18 @@ fn classify(table: &Table) -> Option<Report> {
             () => table.has_any(&["pid", "tid", "corrid"]).then_some(Report::Other),
         };
     }
-    if has(&["total", "count", "avg", "operation"]) && !has(&["timeshare"]) {
+    if has(&["total", "avg"]) && table.has_any(&["operation", "operations"]) && !has(&["timeshare"]) {
         return Some(Report::MemorySizes);
     }
-    // Before 2020.4 the unit was in the title; nvprof's header has `Avg` where those had `Average`.
     let is_summary = has(&["total", "avg"]) && (has(&["timeshare"]) || table.unit("total").is_some());
-    if !is_summary || !table.has_any(&["count", "calls", "nvtxinst"]) {
+    if !is_summary || !table.has_any(&["count", "calls", "operations", "nvtxinst"]) {
         return has(&["pid", "tid", "kernelname"]).then_some(Report::Other);
     }
     Some(match () {
         () if table.has_any(&["range", "nvtxrange", "source", "style"]) => Report::Other,
         () if has(&["category"]) => Report::KernelsAndMemory,
         () if has(&["calls"]) => Report::Calls,
-        () if has(&["operation"]) => Report::MemoryTimes,
+        () if table.has_any(&["operation", "operations"]) => Report::MemoryTimes,
         () if has(&["gridxyz"]) => Report::KernelsByShape,
         () => Report::Kernels,
     })
@@ -99,7 +101,7 @@ fn recognises(head: &Head<'_>) -> bool {
 fn read(lines: Lines<'_>, _: &ReadOptions) -> Traces {
     let mut output = Output::default();
     scan(lines, &DIALECT, &mut output)?;
-    if output.run.reports.is_empty() {
+    if output.traces.is_empty() && output.run.reports.keys().all(|&report| report == Report::MemorySizes) {
         let advice = "Name the .sqlite export that it was made from, or use the report cuda_gpu_kern_sum";
         return Err(Failure::unrelated("it holds no nsys report of GPU work or CUDA calls", advice));
     }
@@ -113,7 +115,8 @@ struct Output {
     run: Run,
     /// The line that announced the next table, in small letters.
     title: Option<String>,
-    is_titled: bool,
+    /// Whether the current table's title says so. Otherwise, only names tell.
+    lists_cuda_calls: bool,
 }
 
 #[derive(Default)]
@@ -140,20 +143,24 @@ impl Listener for Output {
             || (text.starts_with('[') && text.contains("] executing '"))
             || (text.contains(" statistics") && !text.contains("  ") && text.ends_with([':', ')']));
         is_title.then(|| {
-            self.title = Some(text);
+            // Of a path, only the report's own name says what follows.
+            let script = text.rsplit(['/', '\\']).next().filter(|_| text.starts_with("processing ["));
+            self.title = Some(script.unwrap_or(&text).to_owned());
             Next::TableEnds
         })
     }
 
     fn header(&mut self, report: Report, table: &mut Table) -> Option<Report> {
-        let title = self.title.take();
-        self.is_titled = title.is_some();
-        let title = title.unwrap_or_default();
+        let title = self.title.take().unwrap_or_default();
         let is_about = |words: &[&str]| words.iter().any(|word| title.contains(word));
+        self.lists_cuda_calls = is_about(&["cuda api", "cuda_api", "cudaapi"]);
+        // Older versions give the unit for the total alone, or only in the title.
+        let unit_in_title =
+            [("kib)", "KiB"), ("(nanoseconds)", "ns")].into_iter().find(|(word, _)| title.contains(word));
+        let unit = table.unit("total").or(unit_in_title.map(|(_, unit)| unit)).map(str::to_owned);
         let report = match report {
-            Report::Calls if self.is_titled && !is_about(&["cuda api", "cuda_api", "cudaapi"]) => Report::Other,
-            Report::Kernels if is_about(&["memory operation"]) => Report::MemoryTimes,
-            Report::Kernels if self.is_titled && !is_about(&["kern"]) => Report::Other,
+            Report::Calls | Report::Kernels if is_about(OTHER_SUBJECTS) => Report::Other,
+            Report::MemorySizes if unit.is_none() => Report::Other,
             Report::KernelsAndMemory if is_about(&["api"]) => Report::KernelsMemoryAndCalls,
             report => report,
         };
@@ -161,17 +168,13 @@ impl Listener for Output {
             self.run.trace.diagnostics.count(&OTHER_TABLES, None);
             return None;
         }
-        // Older versions give the unit for the total alone, or only in the title.
-        let unit_in_title =
-            [("kib)", "KiB"), ("(nanoseconds)", "ns")].into_iter().find(|(word, _)| title.contains(word));
-        if let Some(unit) = table.unit("total").or(unit_in_title.map(|(_, unit)| unit)).map(str::to_owned) {
-            table.assume_unit(&["total", "min", "max"], &unit);
-        }
+        unit.into_iter().for_each(|unit| table.assume_unit(&["total", "min", "max"], &unit));
+        table.rename("operations", "count");
         table.assume_unit(&["size"], "B");
         table.rename("calls", "count");
         table.rename("operation", "name");
         // Without titles, a second table of calls is the operating system's.
-        if self.run.reports.contains_key(&report) && (self.is_titled || report != Report::Calls) {
+        if self.run.reports.contains_key(&report) && (self.lists_cuda_calls || report != Report::Calls) {
             self.traces.push(std::mem::take(&mut self.run).finish());
         }
         self.run.reports.entry(report).or_default();
@@ -193,7 +196,7 @@ impl Listener for Output {
             Report::MemorySizes => {
                 run.bytes_by_name.insert(run.trace.texts.intern(name), row.need("total")?.bytes()?);
             }
-            Report::Calls if !self.is_titled && !is_call_name(name) => {
+            Report::Calls if !self.lists_cuda_calls && !is_call_name(name) => {
                 run.trace.diagnostics.count_example(&OTHER_TABLES, None, name);
             }
             _ => run.summary(report, name, row)?,

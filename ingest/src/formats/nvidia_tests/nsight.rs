@@ -57,6 +57,28 @@ fn overlapping_nsys_reports_count_work_once() {
 }
 
 #[test]
+fn the_oldest_nsys_reports_have_their_units_in_their_titles() {
+    let trace = read(
+        "CUDA Memory Operation Statistics (nanoseconds)
+
+Time(%)  Total Time  Operations  Average  Name
+-------  ----------  ----------  -------  ------------------
+  100.0        9568           2   4784.0  [CUDA memcpy HtoD]
+
+CUDA Memory Operation Statistics (KiB)
+
+  Total  Operations  Average  Name
+-------  ----------  -------  ------------------
+  2.000           2    1.000  [CUDA memcpy HtoD]
+",
+    );
+    assert_eq!(
+        (totals(&trace), trace.totals.row(0).bytes),
+        (vec![(COPY, "[CUDA memcpy HtoD]", 2, Some(9568))], Some(2048))
+    );
+}
+
+#[test]
 fn an_nsys_trace_has_blank_cells_and_decimal_megabytes() {
     let trace = read(
         " Start (ns)  Duration (ns)  CorrId  GrdX  Bytes (MB)   Device    Strm              Name

@@ -151,7 +151,7 @@ impl Output {
             self.section = Section::Calls;
         } else if ["metric result:", "event result:", "unified memory"].iter().any(|title| lowered.starts_with(title)) {
             self.section = Section::Results;
-        } else if lowered.contains(" result:") || lowered.contains(" summary:") {
+        } else if [" result:", " result (", " summary:", " analysis:"].iter().any(|title| lowered.contains(title)) {
             self.section = Section::Other;
             let title = message.split(':').next().unwrap_or_default();
             self.run.trace.diagnostics.count_example(&OTHER_TABLES, None, title);

@@ -1,5 +1,6 @@
 //! CNTK's progress lines:
 //! `Epoch[ 1 of 3]-Minibatch[ 6- 235, 25.07%]: ce = 0.32 * 14720; time = 0.8070s; samplesPerSecond = 18240.1`.
+//! A log without them gives the rate of each whole epoch.
 
 use std::sync::LazyLock;
 
@@ -12,7 +13,8 @@ use crate::text::{Head, Line};
 static INTERVAL: LazyLock<Regex> = LazyLock::new(|| constant(r"Epoch\[ *(\d+) of \d+\]-Minibatch\[ *(-?\d+)- *(\d+)"));
 static SPEED: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"samplesPerSecond = ({NUMBER})")));
 static EPOCH_END: LazyLock<Regex> = LazyLock::new(|| constant(r"Finished Epoch\[ *\d+ of \d+\]: *(\[Validate\])?"));
-static EPOCH_TIME: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"epochTime ?= ?({NUMBER})s")));
+/// `epochTime=4.3s`, or from the Python interface `... * 60000 4.3s (13953.5 samples/s)`.
+static EPOCH_TIME: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"(?:epochTime ?= ?|\d )({NUMBER})s\b")));
 /// A mean, and the number of samples behind it.
 static CRITERION: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"([\w.]+) = ({NUMBER})(%?) \* (\d+)")));
 
@@ -34,6 +36,10 @@ fn log_criteria(text: &str, prefix: &str, run: &mut Run) {
     }
 }
 
+fn samples(line: &str) -> Option<i64> {
+    CRITERION.captures(line)?[4].parse().ok()
+}
+
 fn interval(line: &str) -> Option<[i64; 3]> {
     let found = INTERVAL.captures(line)?;
     Some([found[1].parse().ok()?, found[2].parse::<i32>().ok()?.into(), found[3].parse::<i32>().ok()?.into()])
@@ -42,6 +48,7 @@ fn interval(line: &str) -> Option<[i64; 3]> {
 impl Logger for Cntk {
     fn recognises(head: &Head<'_>) -> bool {
         head.lowered.contains("samplespersecond = ") && INTERVAL.is_match(&head.text)
+            || head.lowered.contains("finished epoch[") && EPOCH_END.is_match(&head.text)
     }
 
     fn begins_another_run(&self, line: &str) -> bool {
@@ -52,7 +59,7 @@ impl Logger for Cntk {
         let text = &line.text;
         if let Some([epoch, first, last]) = interval(text) {
             let speed = SPEED.captures(text).and_then(|found| found[1].parse::<f64>().ok());
-            let samples = CRITERION.captures(text).and_then(|found| found[4].parse::<i64>().ok());
+            let samples = samples(text);
             // The printed time has only two digits for a short interval.
             let duration_ns = samples.zip(speed).and_then(|(samples, speed)| seconds_as_ns(samples as f64 / speed));
             let batches = last - first + 1;
@@ -64,11 +71,14 @@ impl Logger for Cntk {
             speed.into_iter().for_each(|speed| run.throughput(speed, duration_ns));
             log_criteria(text, "", run);
         } else if let Some(found) = EPOCH_END.captures(text) {
+            run.step = None;
             if let Some(length_ns) = EPOCH_TIME.captures(text).and_then(|time| seconds_as_ns(time[1].parse().ok()?)) {
                 self.epoch_start_ns = self.epoch_start_ns.saturating_add(length_ns);
                 run.time_ns = Some(self.epoch_start_ns);
+                if let Some(samples) = samples(text).filter(|_| self.latest.is_none()) {
+                    run.throughput(samples as f64 * 1e9 / length_ns as f64, Some(length_ns));
+                }
             }
-            run.step = None;
             log_criteria(text, if found.get(1).is_some() { "Validation-" } else { "Train-" }, run);
         }
     }

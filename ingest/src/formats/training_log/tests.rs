@@ -78,6 +78,14 @@ fn cntk_intervals_keep_their_own_lengths() {
     assert_eq!(values(&trace, Quantity::Loss)[3..], [("errs", 0.25, Some(3 * S)), ("Train-ce", 1.0, Some(4 * S))]);
 }
 
+#[test]
+fn cntk_from_python_gives_the_rate_of_each_epoch() {
+    let trace =
+        read("Finished Epoch[1 of 9]: [Training] loss = 0.5 * 600, metric = 12.50% * 600 2.000s (300.0 samples/s);\n");
+    assert_eq!(rates(&trace), [(300.0, Some(2 * S), Some(2 * S))]);
+    assert_eq!(values(&trace, Quantity::Loss)[1], ("Train-metric", 0.125, Some(2 * S)));
+}
+
 fn mllog(entries: &[(i64, &str, &str, i64)]) -> String {
     let line = |&(seconds, key, value, epoch): &(i64, &str, &str, i64)| {
         let time_ms = 1_600_000_000_000 + seconds * 1000;
