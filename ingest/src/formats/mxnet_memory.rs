@@ -43,6 +43,7 @@ const TAGS: &[(&str, MemoryCategory)] = &[
     ("image_io", MemoryCategory::Inputs),
     ("unknown", MemoryCategory::Other),
     ("untagged", MemoryCategory::Other),
+    ("source_unclear", MemoryCategory::Other),
 ];
 
 /// Names without a tag are those of operators, whose outputs they hold.
@@ -55,6 +56,7 @@ fn category(name: &str) -> MemoryCategory {
         Some(("in_arg", _)) if is_batch => MemoryCategory::Inputs,
         Some(&(_, category)) => category,
         None if name.is_empty() => MemoryCategory::Other,
+        None if is_batch && !name.contains(':') => MemoryCategory::Inputs,
         None => MemoryCategory::Activations,
     }
 }

@@ -153,7 +153,7 @@ impl Table {
         let is_whole = cells.len() == width || (self.is_csv() && line.is_ended && cells.len() < width);
         let numbers = cells.iter().filter(|cell| is_numeric(cell)).count();
         let is_like_row = numbers > 0 && (cells.len() * 2 > width || (!line.is_ended && cells.len() > 1));
-        is_like_row.then(|| if is_whole { Ok(Row { table: self, cells, line }) } else { Err(Flaw::Damaged) })
+        is_like_row.then_some(if is_whole { Ok(Row { table: self, cells, line }) } else { Err(Flaw::Damaged) })
     }
 
     /// Joins the next lines to one that leaves a quote open, if that makes exactly one whole row.

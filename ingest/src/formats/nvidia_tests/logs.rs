@@ -95,12 +95,13 @@ fn the_tbd_log_adds_up_allocations_and_warns_of_releases() {
 [mem] 7000 MB GPU global memory free, total 8000 MB.
 [12:00:01] src/storage.cc:90: [mem] Allocate 512 bytes GPU memory (forward_features).
 Allocate 3 MB GPU memory (workspace (proposal)).
+[mem] Allocate 64 bytes GPU memory (target_label).
 [mem] Release GPU memory.
 ",
     );
     use MemoryCategory::*;
     assert_eq!(trace.source.format, "tbd-memory-log");
-    assert_eq!(allocations(&trace), [(Weights, 4096), (Activations, 512), (Workspace, 3 * MIB)]);
+    assert_eq!(allocations(&trace), [(Weights, 4096), (Activations, 512), (Workspace, 3 * MIB), (Inputs, 64)]);
     assert_eq!(samples(&trace, Quantity::GpuMemoryBytes), [(Some(0), None, (1000 * MIB) as f64)]);
     assert_eq!(diagnostics(&trace), [("unsized_releases", 1)]);
 }

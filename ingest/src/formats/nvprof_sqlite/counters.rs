@@ -38,7 +38,7 @@ impl Dump<'_> {
         let launches = self.measured_launches()?;
         let trace = &mut self.trace;
         // By launch and metric id: the sum and number of its instances, or `None` if one is unusable.
-        let mut values: BTreeMap<(i64, i64), (Metric, Option<(f64, usize)>)> = BTreeMap::new();
+        let mut values = BTreeMap::new();
         for table in ["METRIC", "METRIC_INSTANCE"] {
             let mut found = BTreeMap::new();
             let columns = ["correlationId", "id", "value", "flags"];

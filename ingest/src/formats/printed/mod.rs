@@ -1,0 +1,51 @@
+//! What the tables that NVIDIA's tools print have in common.
+
+mod counters;
+mod devices;
+mod gpu_trace;
+mod totals;
+
+pub(super) use self::counters::Counter;
+pub(super) use self::devices::Devices;
+pub(super) use self::gpu_trace::{GpuTrace, span_ns};
+pub(super) use self::totals::{Totals, summary_row};
+use super::cuda::copy_direction;
+use crate::diagnostics::Fault;
+use crate::tables::labels::{CopyDirection, GpuKind, Severity};
+
+pub(super) const SHORTENED_NAMES: Fault = Fault {
+    code: "shortened_names",
+    severity: Severity::Warning,
+    what: "The profiler cut kernel names short to fit its text table",
+    advice: "Kernels whose names begin alike are counted as one. Its CSV output has whole names.",
+};
+
+pub(super) const OTHER_TABLES: Fault = Fault {
+    code: "other_tables",
+    severity: Severity::Note,
+    what: "Tables that list neither GPU work nor CUDA calls, or list them a second time, were not read",
+    advice: "",
+};
+
+/// What a name such as `[CUDA memcpy HtoD]`, `[CUDA memcpy Host-to-Device]` or `Memset (0)` stands for.
+pub(super) fn work_named(name: &str) -> (GpuKind, Option<CopyDirection>) {
+    let lowered = name.to_ascii_lowercase();
+    let words = lowered.strip_prefix("[cuda ").unwrap_or(&lowered).trim_start_matches("unified memory ");
+    let mut words = words.split([' ', ']']);
+    match words.next() {
+        Some("memset") => (GpuKind::Memset, None),
+        Some("memcpy") => {
+            let ends = words.next().and_then(|way| way.split_once("-to-").or_else(|| way.split_once("to")));
+            let initial = |end: &str| end.bytes().next().unwrap_or(0).to_ascii_uppercase();
+            (GpuKind::Copy, ends.and_then(|(from, to)| copy_direction(&[initial(from), b't', b'o', initial(to)])))
+        }
+        _ => (GpuKind::Kernel, None),
+    }
+}
+
+/// Whether `name` is spelled as CUDA's functions are: `cudaMalloc`, `cuInit`.
+pub(super) fn is_call_name(name: &str) -> bool {
+    let name = name.trim_start_matches('_');
+    let rest = name.strip_prefix("cuda").or_else(|| name.strip_prefix("cu"));
+    rest.is_some_and(|rest| rest.starts_with(|sign: char| sign.is_ascii_uppercase()) && !rest.contains('('))
+}
