@@ -5,6 +5,7 @@ mod convert;
 mod frameworks;
 mod inputs;
 mod kernels;
+mod nvidia;
 mod nvprof;
 mod output;
 mod pytorch;

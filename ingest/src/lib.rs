@@ -17,12 +17,13 @@ mod overruns;
 mod sqlite;
 mod store;
 mod tables;
+mod text;
 mod trace;
 
 pub use discover::{Location, discover};
 pub use error::ReadError;
 pub use export::{write_arrow, write_chrome, write_csv};
-pub use formats::read;
+pub use formats::{LogPattern, read};
 pub use options::ReadOptions;
 pub use store::write_store;
 pub use tables::labels::*;

@@ -1,6 +1,6 @@
 //! CUDA's vocabulary, which several formats share.
 
-use crate::tables::labels::{CopyDirection, MemoryKind};
+use crate::tables::labels::{Api, CopyDirection, MemoryKind};
 
 /// The short forms of `CUpti_ActivityMemcpyKind` 1 to 10, where `A` is a CUDA array.
 const COPY_KINDS: [&str; 10] = ["HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"];
@@ -45,4 +45,21 @@ pub(super) fn gpu_uuid(bytes: &[u8]) -> Option<String> {
     let value = u128::from_be_bytes(bytes.try_into().ok()?);
     let hex = format!("{value:032x}");
     (value != 0).then(|| format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
+}
+
+/// An API function's name without the suffixes of its versions and default-stream variants:
+/// `cudaLaunchKernel` for `cudaLaunchKernel_ptsz_v7000`.
+pub(super) fn plain_call_name(mut name: &str) -> &str {
+    let is_version = |suffix: &str| suffix.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
+    while let Some((stem, suffix)) = name.rsplit_once('_')
+        && (matches!(suffix, "ptsz" | "ptds") || is_version(suffix))
+    {
+        name = stem;
+    }
+    name
+}
+
+/// The runtime's functions begin with `cuda`, the driver's with `cu` alone.
+pub(super) fn api_of(function: &str) -> Api {
+    if function.trim_start_matches('_').starts_with("cuda") { Api::Runtime } else { Api::Driver }
 }
