@@ -5,5 +5,6 @@ mod inputs;
 mod kernels;
 mod nvprof;
 mod output;
+mod plot;
 mod pytorch;
 mod support;

@@ -85,7 +85,7 @@ impl Timeline {
         legend::draw(sheet, (0..self.series.len()).filter(shown).map(|index| Key::Fill(&self.series[index])));
 
         let height = page.em((12.0 / lanes.len() as f64).clamp(1.3, 2.0));
- let (top, pitch) = (sheet.cursor, height + page.em(0.3));
+        let (top, pitch) = (sheet.cursor, height + page.em(0.3));
         let bottom = top + pitch * lanes.len() as i32;
         scale.draw_grid(sheet, Area { left: from, top, right, bottom });
         for ((row, label), blocks) in (0..).zip(&labels).zip(&lanes) {

@@ -1,0 +1,138 @@
+//! The `plot` command: figures hold the tables' values, and their files are safe.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn two_kernels_and_a_copy() -> Sandbox {
+    Sandbox::with_trace(&[
+        host("user_annotation", "forward", 90, 60),
+        kernel("ampere_sgemm_64x64", 100, 30),
+        kernel("ampere_sgemm_64x64", 130, 30),
+        kernel("void at::native::elementwise_kernel<Add>(int)", 170, 3),
+        gpu("gpu_memcpy", "Memcpy HtoD (Pageable -> Device)", 190, 10),
+    ])
+}
+
+impl Sandbox {
+    /// A CSV file as JSON, with numbers as numbers and empty cells as nulls.
+    pub fn csv(&self, name: &str) -> Value {
+        let mut reader = csv::Reader::from_path(self.path(name)).unwrap();
+        let headers = reader.headers().unwrap().clone();
+        let value =
+            |cell: &str| serde_json::from_str(cell).unwrap_or(json!(Some(cell).filter(|cell| !cell.is_empty())));
+        let row = |row: csv::StringRecord| -> Value { headers.iter().zip(row.iter().map(value)).collect() };
+        reader.records().map(Result::unwrap).map(row).collect()
+    }
+
+    /// The data beside the figure that `plot ARGUMENTS` draws.
+    #[track_caller]
+    pub fn plotted(&self, arguments: &str) -> Value {
+        self.run(&format!("plot {arguments} -o figure.svg")).success();
+        self.csv("figure.csv")
+    }
+}
+
+#[test]
+fn kernel_bars_equal_the_kernel_table() {
+    let sandbox = two_kernels_and_a_copy();
+    for by in ["name", "family", "class"] {
+        let table = columns(&sandbox.json(&format!("kernels t.json --by {by}"))["rows"], &["name", "total_ns"]);
+        assert_eq!(columns(&sandbox.plotted(&format!("kernels t.json --by {by}")), &["name", "total_time_ns"]), table);
+    }
+}
+
+#[test]
+fn the_breakdown_adds_copies_and_idle_time() {
+    let bars = columns(&two_kernels_and_a_copy().plotted("breakdown t.json"), &["name", "total_time_ns"]);
+    assert_eq!(bars, json!([["GEMM", 60_000], ["elementwise", 3000], ["copies", 10_000], ["idle", 27_000]]));
+}
+
+#[test]
+fn utilization_is_the_busy_share_of_each_bin() {
+    let bins = columns(&two_kernels_and_a_copy().plotted("utilization t.json --bins 2"), &["series", "utilization"]);
+    assert_eq!(bins, json!([["kernel running", 1], ["kernel running", 0.26], ["mean", 0.63], ["mean", 0.63]]));
+}
+
+#[test]
+fn durations_fall_in_round_bins() {
+    let bins = two_kernels_and_a_copy().plotted("durations t.json");
+    let bins = columns(&bins, &["duration_ns", "duration_end_ns", "share"]);
+    assert_eq!((&bins[4], &bins[7]), (&json!([2000, 5000, 1.0 / 3.0]), &json!([20_000, 50_000, 2.0 / 3.0])));
+}
+
+#[test]
+fn a_timeline_is_cut_to_its_window() {
+    let blocks = two_kernels_and_a_copy().plotted("timeline t.json --from 40us");
+    let expected = json!([
+        ["host ranges", "host", 40_000, 50_000],
+        ["GPU 0 stream 7", "GEMM", 40_000, 60_000],
+        ["GPU 0 stream 7", "elementwise", 70_000, 73_000],
+        ["GPU 0 stream 7", "copies", 90_000, 100_000],
+    ]);
+    assert_eq!(columns(&blocks, &["lane", "series", "start_ns", "end_ns"]), expected);
+}
+
+#[test]
+fn the_same_input_gives_the_same_bytes_in_every_format() {
+    let sandbox = two_kernels_and_a_copy();
+    for (name, magic) in [("f.svg", b"<svg"), ("f.pdf", b"%PDF"), ("f.png", b"\x89PNG")] {
+        let draw = || {
+            sandbox.run(&format!("plot breakdown t.json --width 3.3in --dpi 50 -o {name}")).success();
+            std::fs::read(sandbox.path(name)).unwrap()
+        };
+        let first = draw();
+        assert!(first.starts_with(magic) && first == draw(), "{name}");
+    }
+    assert!(sandbox.read("f.svg").contains("width=\"237.6pt\""));
+}
+
+#[test]
+fn titles_labels_limits_and_scales_can_be_set() {
+    let sandbox = two_kernels_and_a_copy();
+    let svg =
+        sandbox.run("plot kernels t.json -o - --title= --x-label Cost --log-x --x-limits 1..1000").success().stdout;
+    assert!(
+        [">Cost (µs)<", ">1<", ">10<", ">1000<"].iter().all(|text| svg.contains(text)) && !svg.contains("Top kernels")
+    );
+    sandbox.run("plot kernels t.json --log-x --x-limits 0..5").refused(&["limits", "above 0"]);
+    sandbox.run("plot kernels t.json --log-y").refused(&["no vertical axis"]);
+    sandbox.run("plot kernels t.json -o f.jpg").refused(&["f.jpg", ".svg, .pdf or .png"]);
+    assert_eq!(sandbox.run("plot kernels t.json --width 3.3").code, Some(2));
+    assert!(!sandbox.path("kernels.svg").exists() && !sandbox.path("kernels.csv").exists());
+}
+
+#[test]
+fn the_data_never_replace_another_kind_of_csv() {
+    let sandbox = two_kernels_and_a_copy();
+    sandbox.write("t.csv", "Kernel,Metric\n");
+    sandbox.run("plot kernels t.json -o t.svg").refused(&["t.csv"]);
+    sandbox.run("plot kernels t.json -o t.svg --no-data").success();
+    assert_eq!(sandbox.read("t.csv"), "Kernel,Metric\n");
+}
+
+#[test]
+fn names_stay_text() {
+    let sandbox = Sandbox::with_trace(&[kernel("=1+1 </text><script>", 100, 5)]);
+    assert_eq!(sandbox.plotted("kernels t.json")[0]["name"], "'=1+1 </text><script>");
+    assert!(!sandbox.read("figure.svg").contains("<script"));
+}
+
+#[test]
+fn a_trace_without_gpu_work_gets_a_figure_that_says_so() {
+    let sandbox = Sandbox::with_trace(&[host("cpu_op", "aten::add", 10, 5)]);
+    for kind in ["kernels", "breakdown", "utilization", "durations"] {
+        assert_eq!(sandbox.plotted(&format!("{kind} t.json")), json!([]));
+        assert!(sandbox.read("figure.svg").contains(">No "), "{kind}");
+    }
+}
+
+#[test]
+fn synthetic_figures_say_so_whatever_their_subtitle() {
+    let sandbox = Sandbox::new();
+    sandbox.run("demo -o d").success();
+    sandbox.run("plot timeline d/synthetic.pt.trace.json --subtitle= -o d/timeline.svg").success();
+    for kind in ["kernels", "breakdown", "utilization", "timeline"] {
+        assert!(sandbox.read(&format!("d/{kind}.svg")).contains(">Synthetic data"), "{kind}");
+    }
+}
