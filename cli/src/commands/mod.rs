@@ -1,6 +1,7 @@
 //! The commands, a module for each.
 
 mod completions;
+mod convert;
 mod copies;
 mod demo;
 mod kernels;
@@ -18,6 +19,7 @@ pub enum Command {
     Summary(summary::Summary),
     Kernels(kernels::Kernels),
     Copies(copies::Copies),
+    Convert(convert::Convert),
     Plot(plot::Plot),
     Completions(completions::Completions),
 }
@@ -29,6 +31,7 @@ impl Command {
             Self::Summary(command) => command.run()?,
             Self::Kernels(command) => command.run()?,
             Self::Copies(command) => command.run()?,
+            Self::Convert(command) => command.run()?,
             Self::Plot(command) => command.run()?,
             Self::Completions(command) => command.run()?,
         }

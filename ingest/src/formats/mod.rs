@@ -1,24 +1,49 @@
 //! The list of formats, and the way from an input to the reader that recognises it.
 
+mod chrome;
+mod cntk_json;
 mod cuda;
 mod foreign;
+mod framework;
+mod horovod;
+mod mxnet;
 mod nvprof_sqlite;
+mod onnxruntime;
 mod pytorch;
+mod pytorch_autograd;
+mod tf_timeline;
+mod torch_memory;
+mod xprof;
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::builder::TraceBuilder;
 use crate::diagnostics::TRUNCATED;
-use crate::discover::Location;
+use crate::discover::{Location, Origin};
 use crate::error::{Failure, ReadError};
 use crate::input::Input;
 use crate::json::{Document, Survey};
 use crate::options::ReadOptions;
 use crate::sqlite::{self, Database};
+use crate::store;
 use crate::trace::Trace;
 
 /// Every format. Among those of one container, the first that recognises an input reads it.
-const FORMATS: &[Format] = &[nvprof_sqlite::FORMAT, pytorch::FORMAT];
+const FORMATS: &[Format] = &[
+    nvprof_sqlite::FORMAT,
+    pytorch::FORMAT,
+    pytorch_autograd::FORMAT,
+    tf_timeline::FORMAT,
+    xprof::XPLANE_FORMAT,
+    xprof::JSON_FORMAT,
+    mxnet::FORMAT,
+    cntk_json::FORMAT,
+    onnxruntime::FORMAT,
+    horovod::FORMAT,
+    torch_memory::SNAPSHOT_FORMAT,
+    torch_memory::TIMELINE_FORMAT,
+    chrome::FORMAT,
+];
 
 /// How much of an input a [`Reader::Stream`] format is shown.
 const HEAD_BYTES: usize = 256 << 10;
@@ -43,11 +68,15 @@ enum Reader {
         read: fn(Document<'_>, &ReadOptions) -> Traces,
     },
     /// Text or binary that is read from front to back, and recognised by its first bytes.
-    #[allow(dead_code)]
     Stream {
         recognises: fn(&[u8]) -> bool,
         read: fn(&mut Input, &ReadOptions) -> Traces,
     },
+}
+
+/// The name as the list of formats has it.
+pub(crate) fn format_named(name: &str) -> Option<&'static str> {
+    FORMATS.iter().map(|format| format.name).find(|&known| known == name)
 }
 
 /// Reads one input, whatever its format. Most hold one trace; some hold several runs.
@@ -56,6 +85,9 @@ pub fn read(location: &Location, options: &ReadOptions) -> Result<Vec<Trace>, Re
 }
 
 fn read_unlabelled(location: &Location, options: &ReadOptions) -> Result<Vec<Trace>, Failure> {
+    if let Origin::Store(folder) = &location.origin {
+        return Ok(vec![store::read(folder, location.label(), options)?]);
+    }
     let mut input = Input::open(location, &options.bytes_read)?;
     let outcome = detect_and_read(&mut input, options);
     options.bytes_read.fetch_add(location.size_bytes().unwrap_or(0).saturating_sub(input.stored_bytes_read()), Relaxed);
