@@ -7,4 +7,5 @@ mod nvprof;
 mod output;
 mod plot;
 mod pytorch;
+mod report;
 mod support;

@@ -83,6 +83,18 @@ pub struct Analysed<T> {
     pub warnings: Vec<Warning>,
 }
 
+impl<T> Analysed<T> {
+    /// The answer, and what it rests on.
+    pub fn split(self) -> (T, Analysed<()>) {
+        (self.result, Analysed { sources: self.sources, result: (), warnings: self.warnings })
+    }
+
+    /// Another answer about the same run.
+    pub fn with<U>(&self, result: U) -> Analysed<U> {
+        Analysed { sources: self.sources.clone(), result, warnings: self.warnings.clone() }
+    }
+}
+
 struct SourcePart<P> {
     info: SourceInfo,
     part: P,

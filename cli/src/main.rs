@@ -5,6 +5,7 @@ mod commands;
 mod figures;
 mod output;
 mod progress;
+mod report;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -28,7 +28,7 @@ impl Copies {
     }
 }
 
-fn page(analysed: &Analysed<CopyTable>) -> Page {
+pub(super) fn page(analysed: &Analysed<CopyTable>) -> Page {
     let table = &analysed.result;
     let mut page = Page::about(&analysed.sources).with_csv_rows("rows");
     page.fact("Copies", count_and_time(table.copies.totals));

@@ -49,6 +49,9 @@ impl Demo {
             FigureFile::create(&path, DEFAULT_DPI, true, &[])?.write(&figure, Page::DOUBLE)?;
             written += &format!("Wrote {}\n", path.display());
         }
+        let report = self.output.join("report.html");
+        OutputFile::create(&report, &[])?.finish(super::report::page(&run)?.0.as_bytes())?;
+        written += &format!("Wrote {}\n", report.display());
         Ok(std::io::stdout().write_all(written.as_bytes())?)
     }
 }

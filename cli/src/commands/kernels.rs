@@ -136,7 +136,7 @@ impl Kernels {
     }
 }
 
-fn rows(header: &str, groups: &[KernelGroup]) -> Table {
+pub(super) fn rows(header: &str, groups: &[KernelGroup]) -> Table {
     let rows = groups.iter().map(|group| {
         [
             Cell::percent(group.share),

@@ -6,6 +6,7 @@ mod copies;
 mod demo;
 mod kernels;
 mod plot;
+mod report;
 mod summary;
 
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ pub enum Command {
     Copies(copies::Copies),
     Convert(convert::Convert),
     Plot(plot::Plot),
+    Report(report::Report),
     Completions(completions::Completions),
 }
 
@@ -33,6 +35,7 @@ impl Command {
             Self::Copies(command) => command.run()?,
             Self::Convert(command) => command.run()?,
             Self::Plot(command) => command.run()?,
+            Self::Report(command) => command.run()?,
             Self::Completions(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

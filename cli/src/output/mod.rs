@@ -5,6 +5,7 @@
 mod csv;
 mod file;
 mod folder;
+mod html;
 mod markup;
 mod page;
 mod terminal;
@@ -22,6 +23,7 @@ pub use csv::csv_table;
 pub use csv::spreadsheet_text;
 pub use file::OutputFile;
 pub use folder::OutputFolder;
+pub use html::{escape_html, html};
 pub use page::{Cell, Page, Table, device_label};
 pub use warnings::print_warnings;
 
