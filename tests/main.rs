@@ -8,5 +8,7 @@ mod kernels;
 mod nvidia;
 mod nvprof;
 mod output;
+mod plot;
 mod pytorch;
+mod report;
 mod support;

@@ -12,6 +12,7 @@ mod memory;
 mod plot;
 mod ranks;
 mod steps;
+mod report;
 mod summary;
 
 use std::process::ExitCode;
@@ -32,6 +33,7 @@ pub enum Command {
     Ranks(ranks::Ranks),
     Convert(convert::Convert),
     Plot(plot::Plot),
+    Report(report::Report),
     Completions(completions::Completions),
 }
 
@@ -49,6 +51,7 @@ impl Command {
             Self::Ranks(command) => command.run()?,
             Self::Convert(command) => command.run()?,
             Self::Plot(command) => command.run()?,
+            Self::Report(command) => command.run()?,
             Self::Completions(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

@@ -5,6 +5,7 @@
 mod csv;
 mod file;
 mod folder;
+mod html;
 mod markup;
 mod page;
 mod terminal;
@@ -23,6 +24,7 @@ pub use csv::spreadsheet_text;
 pub use file::OutputFile;
 pub use folder::OutputFolder;
 pub use page::{Cell, Page, Table, describe_sources, device_label, sparkline};
+pub use html::{escape_html, html};
 pub use warnings::print_warnings;
 
 use crate::arguments::RunArgs;
