@@ -1,0 +1,81 @@
+//! The only thread that touches the recording's file.
+
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{self, Write};
+use std::mem;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use kernscope_recording::{EXTENSION, host_name, opening_bytes};
+
+use crate::process::Process;
+
+/// Writes until the outbox closes or the disk fails. There is no retry: a file with a hole in the
+/// middle would give wrong rates, while one that ends early only covers less.
+pub fn run(process: &Process) {
+    if let Err(error) = write_all(process) {
+        process.outbox.close();
+        process.capture.abandon(process);
+        let folder = process.settings.folder.display();
+        complain(&format!("runs on, but is not recorded from here on: cannot write in {folder}: {error}"));
+    }
+}
+
+/// For what cannot be said through the recording.
+pub fn complain(what: &str) {
+    let line = format!("kernscope: process {} {what}\n", std::process::id());
+    // Not through `io::stderr`, whose lock a forked child could inherit in the locked state.
+    // SAFETY: the pointer and the length are those of `line`.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}
+
+fn write_all(process: &Process) -> io::Result<()> {
+    let mut output = Output::create(&process.settings.folder)?;
+    output.append(&opening_bytes(process.settings, false, process.opened_ns))?;
+    while let Some(mut frame) = process.outbox.take() {
+        if frame.payload_bytes() > 0 {
+            output.append(frame.seal())?;
+        }
+        process.outbox.give_back(frame);
+    }
+    Ok(())
+}
+
+struct Output {
+    path: PathBuf,
+    /// Never closed by us, because by then the number may be one of the program's files.
+    file: mem::ManuallyDrop<File>,
+    identity: (u64, u64),
+}
+
+impl Output {
+    fn create(folder: &Path) -> io::Result<Self> {
+        let stem = format!("{}-{}", host_name(), std::process::id());
+        let mut path = folder.join(format!("{stem}.{EXTENSION}"));
+        let mut attempt = 1;
+        loop {
+            match OpenOptions::new().append(true).create_new(true).open(&path) {
+                Ok(file) => {
+                    let identity = identity(file.metadata()?);
+                    return Ok(Self { path, file: mem::ManuallyDrop::new(file), identity });
+                }
+                // A pid comes again after `exec`, and in a long run.
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+                Err(error) => return Err(error),
+            }
+            path = folder.join(format!("{stem}-{attempt}.{EXTENSION}"));
+        }
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        // Daemons close every descriptor and open others, which we must not write to.
+        if self.file.metadata().map(identity).ok() != Some(self.identity) {
+            self.file = mem::ManuallyDrop::new(OpenOptions::new().append(true).open(&self.path)?);
+        }
+        self.file.write_all(bytes)
+    }
+}
+
+fn identity(metadata: Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
