@@ -11,6 +11,7 @@ mod nvprof_sqlite;
 mod onnxruntime;
 mod pytorch;
 mod pytorch_autograd;
+mod recording;
 mod tf_timeline;
 mod torch_memory;
 mod xprof;
@@ -30,6 +31,7 @@ use crate::trace::Trace;
 
 /// Every format. Among those of one container, the first that recognises an input reads it.
 const FORMATS: &[Format] = &[
+    recording::FORMAT,
     nvprof_sqlite::FORMAT,
     pytorch::FORMAT,
     pytorch_autograd::FORMAT,
