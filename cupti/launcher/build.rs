@@ -37,7 +37,7 @@ fn main() {
         .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
         .env("CARGO_PROFILE_RELEASE_LTO", "fat")
         .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")
-        .env("CARGO_PROFILE_RELEASE_STRIP", "symbols")
+        .env("CARGO_PROFILE_RELEASE_STRIP", "debuginfo")
         .status()
         .expect("Cargo can be run");
     assert!(status.success(), "the collector did not build");

@@ -38,7 +38,7 @@ macro_rules! events {
 
         impl<'a> Event<'a> {
             /// Appends the fields and returns the tag.
-            #[inline]
+            #[inline(always)]
             pub(crate) fn write_fields(&self, out: &mut Vec<u8>) -> u8 {
                 match self {
                     $(Self::$name(event) => {
@@ -306,7 +306,7 @@ pub struct GpuRun {
 }
 
 impl Field<'_> for GpuRun {
-    #[inline]
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         self.start_ns.write(out);
         self.duration_ns.write(out);

@@ -7,7 +7,7 @@ pub(crate) trait Field<'a>: Sized {
 }
 
 impl Field<'_> for u64 {
-    #[inline]
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         match *self {
             small @ ..0x80 => out.push(small as u8),
@@ -47,7 +47,7 @@ fn write_huge(value: u64, out: &mut Vec<u8>) {
 }
 
 impl Field<'_> for u32 {
-    #[inline]
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         u64::from(*self).write(out);
     }
@@ -82,7 +82,7 @@ impl<'a, T: Field<'a>> Field<'a> for Option<T> {
 }
 
 impl Field<'_> for [u32; 3] {
-    #[inline]
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         self.iter().for_each(|value| value.write(out));
     }
@@ -94,7 +94,7 @@ impl Field<'_> for [u32; 3] {
 }
 
 impl<'a> Field<'a> for &'a [u8] {
-    #[inline]
+    #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         (self.len() as u64).write(out);
         out.extend_from_slice(self);

@@ -42,7 +42,8 @@ impl Frame {
     }
 
     /// Adds an event as its tag, the length of its fields, and the fields.
-    #[inline]
+    // Inlined all the way down, the match on the event disappears from the collector's hot paths.
+    #[inline(always)]
     pub fn push(&mut self, event: &Event) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(&[0, 0]);
@@ -51,10 +52,15 @@ impl Frame {
         if length < 0x80 {
             self.bytes[start + 1] = length as u8;
         } else {
-            let mut long_length = Vec::new();
-            (length as u64).write(&mut long_length);
-            self.bytes.splice(start + 1..start + 2, long_length);
+            self.widen_length(start + 1, length);
         }
+    }
+
+    #[cold]
+    fn widen_length(&mut self, position: usize, length: usize) {
+        let mut encoded = Vec::new();
+        (length as u64).write(&mut encoded);
+        self.bytes.splice(position..=position, encoded);
     }
 
     /// Forgets the events and keeps the memory.

@@ -20,13 +20,23 @@ const MAX_DEPTH: usize = 4096;
 /// NVTX's answer to a pop without a push.
 const NOTHING_TO_POP: c_int = -1;
 
-static RANGES_BEGUN: AtomicU64 = AtomicU64::new(0);
+/// Threads take range numbers this many at a time, which saves an atomic operation per range.
+const NUMBERS_PER_BLOCK: u64 = 64;
+
+static NUMBERS_TAKEN: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    /// With the process in which it was read, because `fork` changes it.
-    static THREAD_ID: Cell<(*const Process, u32)> = const { Cell::new((ptr::null(), 0)) };
+    static THREAD: Cell<Thread> = const { Cell::new(Thread { process: ptr::null(), id: 0, last_number: 0 }) };
     /// Each domain has its own stack. Programs have few domains.
     static STACKS: RefCell<Vec<(usize, VecDeque<u64>)>> = const { RefCell::new(Vec::new()) };
+}
+
+#[derive(Clone, Copy)]
+struct Thread {
+    /// In which `id` was read, because `fork` changes it.
+    process: *const Process,
+    id: u32,
+    last_number: u64,
 }
 
 /// All that the end of a range needs, packed in the id that NVTX hands back to us.
@@ -59,12 +69,12 @@ pub fn start(process: &Process, domain: Handle, message: Message) -> u64 {
     if is_capture_range {
         process.capture.enter_range(process);
     }
-    let number = RANGES_BEGUN.fetch_add(1, Ordering::Relaxed) + 1;
+    let Thread { id: thread, last_number: number, .. } = take_number(process);
     let epoch = process.capture.epoch();
     let recorded = epoch != 0
         && process.outbox.push(RangeBegin {
             id: number,
-            thread: thread_id(process),
+            thread,
             domain: domain_name(domain),
             name: &name,
             time_ns: now_ns(),
@@ -112,7 +122,7 @@ pub fn mark(process: &Process, domain: Handle, message: Message) {
     if process.capture.epoch() != 0 {
         process.outbox.push(Mark {
             time_ns: now_ns(),
-            thread: thread_id(process),
+            thread: take_number(process).id,
             domain: domain_name(domain),
             name: &message.to_bytes(&process.outbox),
         });
@@ -124,7 +134,7 @@ fn domain_name(domain: Handle) -> &'static [u8] {
 }
 
 /// `None` while the thread is being torn down.
-#[inline]
+#[inline(always)]
 fn with_stack<T>(domain: Handle, work: impl FnOnce(&mut VecDeque<u64>) -> T) -> Option<T> {
     let key = domain.map_or(0, |domain| ptr::from_ref(domain).addr());
     let outcome = STACKS.try_with(|stacks| {
@@ -138,14 +148,21 @@ fn with_stack<T>(domain: Handle, work: impl FnOnce(&mut VecDeque<u64>) -> T) -> 
     outcome.ok().flatten()
 }
 
-#[inline]
-fn thread_id(process: &Process) -> u32 {
-    let (read_in, id) = THREAD_ID.get();
-    if ptr::eq(read_in, process) {
-        return id;
-    }
-    // SAFETY: `gettid` takes no arguments. Its wrapper is too recent a part of glibc to link.
-    let id = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
-    THREAD_ID.set((process, id));
-    id
+/// This thread, with a range number that is new in the process and never 0.
+#[inline(always)]
+fn take_number(process: &Process) -> Thread {
+    THREAD.with(|cell| {
+        let mut thread = cell.get();
+        if !ptr::eq(thread.process, process) {
+            // SAFETY: `gettid` takes no arguments. Its wrapper is too recent a part of glibc to link.
+            thread.id = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+            thread.process = process;
+        }
+        if thread.last_number.is_multiple_of(NUMBERS_PER_BLOCK) {
+            thread.last_number = NUMBERS_TAKEN.fetch_add(NUMBERS_PER_BLOCK, Ordering::Relaxed);
+        }
+        thread.last_number += 1;
+        cell.set(thread);
+        thread
+    })
 }

@@ -82,8 +82,16 @@ impl<'a> Message<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn to_bytes(self, outbox: &Outbox) -> Cow<'a, [u8]> {
+        match self {
+            Self::Bytes(bytes) if bytes.len() <= MAX_NAME_BYTES => Cow::Borrowed(bytes),
+            _ => self.convert(outbox),
+        }
+    }
+
+    #[cold]
+    fn convert(self, outbox: &Outbox) -> Cow<'a, [u8]> {
         let bytes = match self {
             Self::Bytes(bytes) => Cow::Borrowed(bytes),
             Self::Wide(units) => {
