@@ -6,6 +6,7 @@
 
 mod checks;
 mod copies;
+mod cpu_load;
 mod devices;
 mod durations;
 mod each_trace;
@@ -28,6 +29,7 @@ mod utilization;
 mod warning;
 
 pub use copies::{Copies, CopyGroup, CopyTable, CopyTotals, Totals};
+pub use cpu_load::CpuUse;
 pub use devices::{DeviceUse, Devices};
 pub use durations::{DurationBin, Durations};
 pub use each_trace::EachTrace;

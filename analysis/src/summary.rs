@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::copies::{Copies, CopyTotals, Totals};
+use crate::cpu_load::{CpuLoad, CpuUse};
 use crate::devices::{DeviceUse, Devices};
 use crate::error::Result;
 use crate::kernels::Kernels;
@@ -57,21 +58,24 @@ pub struct Summary {
     pub top_kernels: Vec<TopKernel>,
     /// The number of distinct kernel names.
     pub distinct_kernels: usize,
+    /// CPU time used over that which the machine had.
+    pub cpu_utilization: Option<f64>,
+    /// What that figure rests on.
+    pub cpu: Option<CpuUse>,
     steps: Option<()>,
     throughput: Option<()>,
     steady: Option<()>,
     input_wait_ns: Option<()>,
     fp32_utilization: Option<()>,
     fp32_source: Option<()>,
-    cpu_utilization: Option<()>,
     memory: Option<()>,
 }
 
-type Ingredients = (Kernels, (Copies, Devices));
+type Ingredients = (Kernels, (Copies, (Devices, CpuLoad)));
 
 impl Summarise {
     fn ingredients(&self) -> Ingredients {
-        (Kernels::default(), (Copies, Devices))
+        (Kernels::default(), (Copies, (Devices, CpuLoad)))
     }
 }
 
@@ -84,7 +88,7 @@ impl Analysis for Summarise {
     }
 
     fn merge(&self, parts: Vec<Self::Part>, sources: &[SourceInfo], warnings: &mut Vec<Warning>) -> Result<Summary> {
-        let (kernels, (copies, devices)) = self.ingredients().merge(parts, sources, warnings)?;
+        let (kernels, (copies, (devices, cpu))) = self.ingredients().merge(parts, sources, warnings)?;
         let top = kernels.rows.iter().take(self.top);
         Ok(Summary {
             kernels: kernels.kernels,
@@ -107,7 +111,8 @@ impl Analysis for Summarise {
             input_wait_ns: None,
             fp32_utilization: None,
             fp32_source: None,
-            cpu_utilization: None,
+            cpu_utilization: cpu.as_ref().map(|cpu| cpu.utilization),
+            cpu,
             memory: None,
         })
     }
