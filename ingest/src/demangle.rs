@@ -28,7 +28,7 @@ pub(crate) fn is_mangled(name: &str) -> bool {
 }
 
 /// The readable form of each name; `None` for one that cannot be decoded, and so stands as it is.
-pub(crate) fn demangle_all(names: &[&str]) -> std::io::Result<Vec<Option<String>>> {
+pub fn demangle_all(names: &[&str]) -> std::io::Result<Vec<Option<String>>> {
     std::thread::scope(|scope| {
         let work = || names.iter().map(|name| demangle(name)).collect();
         let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;

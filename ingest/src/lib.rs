@@ -19,6 +19,7 @@ mod store;
 mod tables;
 mod trace;
 
+pub use demangle::demangle_all;
 pub use discover::{Location, discover};
 pub use error::ReadError;
 pub use export::{write_arrow, write_chrome, write_csv};

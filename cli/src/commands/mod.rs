@@ -4,8 +4,10 @@ mod completions;
 mod convert;
 mod copies;
 mod demo;
+mod doctor;
 mod kernels;
 mod plot;
+mod record;
 mod summary;
 
 use std::process::ExitCode;
@@ -21,6 +23,8 @@ pub enum Command {
     Copies(copies::Copies),
     Convert(convert::Convert),
     Plot(plot::Plot),
+    Record(record::Record),
+    Doctor(doctor::Doctor),
     Completions(completions::Completions),
 }
 
@@ -33,6 +37,8 @@ impl Command {
             Self::Copies(command) => command.run()?,
             Self::Convert(command) => command.run()?,
             Self::Plot(command) => command.run()?,
+            Self::Record(command) => command.run()?,
+            Self::Doctor(command) => return command.run(),
             Self::Completions(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

@@ -49,6 +49,7 @@ pub(super) fn count_and_time(totals: Totals) -> String {
 pub(super) fn page(analysed: &Analysed<analysis::Summary>) -> Page {
     let (summary, sources) = (&analysed.result, &analysed.sources[..]);
     let mut page = Page::about(sources);
+    page.facts(summary.cpu.iter().map(|cpu| ("CPU utilization", describe_cpu(cpu))));
     if summary.kernels.count + summary.copies.totals.count + summary.memsets.count == 0 && summary.devices.is_empty() {
         page.fact("GPU work", "none recorded");
         return page;
@@ -81,6 +82,12 @@ pub(super) fn page(analysed: &Analysed<analysis::Summary>) -> Page {
         page.table(Table::new(["Share", "Total", "Count", "Kernel"], rows).dispensable(&["Count"]));
     }
     page
+}
+
+fn describe_cpu(cpu: &analysis::CpuUse) -> String {
+    let whole = format!(" over all {} sampled", units::duration(cpu.window_ns as f64));
+    let extent = if cpu.is_gpu_window { "" } else { &whole };
+    format!("{}, {:.2} of {} cores busy{extent}", units::percent(cpu.utilization), cpu.busy_cores, cpu.cores)
 }
 
 fn devices(page: &mut Page, devices: &[DeviceUse], sources: &[SourceInfo]) {

@@ -28,7 +28,7 @@ pub use warnings::print_warnings;
 use crate::arguments::RunArgs;
 
 /// Raised only if a field of the JSON output changes its meaning; adding fields does not.
-const SCHEMA_VERSION: u32 = 1;
+pub const SCHEMA_VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Format {

@@ -20,7 +20,6 @@ use std::path::PathBuf;
 
 pub use doctor::{Check, Verdict, diagnose};
 pub use follow::Totals;
-pub use kernscope_recording::CaptureRange;
 pub use live::{CpuLoad, GpuLoad, KernelShare, Snapshot};
 pub use probe::probe_cupti;
 pub use program::{exit_like, reset_terminal_on_suspend, was_suspended};
