@@ -1,0 +1,82 @@
+//! Real NVTX, with no shim and no CUPTI.
+
+use kernscope_cupti_testing::nvtx_program;
+use kernscope_ingest::RangeKind;
+
+use super::*;
+
+#[test]
+fn every_form_of_call_from_c_is_recorded() {
+    let lab = Lab::new("");
+    let run = lab.kernscope(&["record", "-o", "run", nvtx_program().to_str().unwrap()]);
+    assert!(run.output.status.success(), "{}", run.stderr());
+    let trace = run.only_process();
+    assert_eq!(
+        range_names(&trace).join(","),
+        "outer,wide é世,attributes,registered,domain mark,domain span,across threads,on a thread,wide span,span,\
+         mark,wide mark,bad \u{fffd} byte,"
+    );
+    assert_eq!(diagnostics(&trace), [("unfinished_ranges", 1)]);
+
+    let range = |name| trace.ranges.rows().find(|row| trace.text(row.name) == name).unwrap();
+    let (outer, wide, registered) = (range("outer"), range("wide é世"), range("registered"));
+    assert!([outer.start_ns, wide.start_ns, wide.end_ns - 20_000_000, outer.end_ns, registered.end_ns].is_sorted());
+    assert_eq!((outer.domain, registered.domain.map(|domain| trace.text(domain))), (None, Some("library")));
+    assert_eq!(range("across threads").thread, outer.thread);
+    assert_ne!(range("on a thread").thread, outer.thread);
+    assert_eq!(range("mark").start_ns, range("mark").end_ns);
+}
+
+#[test]
+fn pythons_nvtx_and_the_legacy_library_share_one_file() {
+    let program = r#"
+        import ctypes, nvtx
+        @nvtx.annotate(domain="model")
+        def forward() -> None:
+            nvtx.mark("loss")
+        with nvtx.annotate("step"):
+            forward()
+            legacy = ctypes.CDLL(os.environ["LEGACY"])
+            legacy.nvtxRangePushA(b"legacy")
+            legacy.nvtxRangePop()
+        nvtx.end_range(nvtx.start_range("checkpoint"))"#;
+    let lab = Lab::new(program).set("LEGACY", wheels("12.1").join("nvidia/nvtx/lib/libnvToolsExt.so.1").display());
+    let trace = lab.record(&[]).only_process();
+    assert_eq!(
+        (range_names(&trace), diagnostics(&trace)),
+        (vec!["step", "forward", "loss", "legacy", "checkpoint"], vec![])
+    );
+    let domains: Vec<_> =
+        trace.ranges.rows().filter_map(|row| Some((trace.text(row.name), trace.text(row.domain?)))).collect();
+    assert_eq!(domains, [("forward", "model")]);
+}
+
+#[test]
+fn the_step_marker_travels_with_the_recording() {
+    let program = r#"
+        import nvtx
+        for number in range(3):
+            with nvtx.annotate(f"Update {number}"), nvtx.annotate("update weights"):
+                pass"#;
+    let lab = Lab::new(program);
+    let trace = lab.record(&["--step-marker", "^update"]).only_process();
+    let steps = trace.ranges.rows().filter(|row| row.kind == RangeKind::Step);
+    assert_eq!(Vec::from_iter(steps.map(|row| trace.text(row.name))), ["Update 0", "Update 1", "Update 2"]);
+}
+
+#[test]
+fn endless_names_and_pushes_are_bounded_and_counted() {
+    let program = r#"
+        import nvtx
+        nvtx.mark("x" * 5000)
+        for number in range(9000):
+            nvtx.push_range(f"{number:04000}")
+        for _ in range(9000):
+            nvtx.pop_range()"#;
+    let lab = Lab::new(program);
+    let trace = lab.record(&[]).only_process();
+    let names = range_names(&trace);
+    assert_eq!((names.len(), names[0].len(), names[4096]), (4097, 4096, "[too many NVTX strings]"));
+    let replaced = names.iter().filter(|name| name.starts_with('[')).count() as u64;
+    assert_eq!(diagnostics(&trace), [("nvtx_limit", 1 + replaced), ("unfinished_ranges", 9000 - 4096)]);
+}
