@@ -6,4 +6,7 @@ mod kernels;
 mod nvprof;
 mod output;
 mod pytorch;
+#[cfg(target_os = "linux")]
+mod record;
+mod recording;
 mod support;

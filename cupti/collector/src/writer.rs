@@ -50,7 +50,7 @@ struct Output {
 
 impl Output {
     fn create(folder: &Path) -> io::Result<Self> {
-        let stem = format!("{}-{}", host_name(), std::process::id());
+        let stem = format!("process-{}-{}", host_name(), std::process::id());
         let mut path = folder.join(format!("{stem}.{EXTENSION}"));
         let mut attempt = 1;
         loop {

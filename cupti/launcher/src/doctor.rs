@@ -63,7 +63,7 @@ pub fn diagnose(program: &OsStr, cupti: Option<&Path>, probe: impl Fn(&Path) -> 
     checks.extend(device_files(Path::new("/dev")));
     let advice = match &nvml {
         Ok(nvml) => install_advice(nvml.cuda_version()),
-        Err(_) => format!("Fix the driver first. Then: {}", install_advice(None)),
+        Err(_) => format!("Once the driver works: {}", install_advice(None)),
     };
     let candidates = cupti.map_or_else(|| locate::installed(program), |path| vec![Path::new(".").join(path)]);
     checks.extend(libraries(&candidates, &advice, probe));
@@ -187,7 +187,7 @@ fn libraries(candidates: &[PathBuf], advice: &str, probe: impl Fn(&Path) -> Comm
         checks.push(Check::problem("libcupti", finding, fix));
         return checks;
     }
-    checks.push(Check::problem("libcupti", "none that loads is in the Python environment or a CUDA toolkit", advice));
+    checks.push(Check::problem("libcupti", "no usable one was found in the Python environment or a CUDA toolkit", advice));
     checks
 }
 

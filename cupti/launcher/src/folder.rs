@@ -54,6 +54,6 @@ impl Folder {
     }
 
     fn launcher_file(&self) -> PathBuf {
-        self.path.join(format!("launcher.{EXTENSION}"))
+        self.path.join(format!("samples.{EXTENSION}"))
     }
 }

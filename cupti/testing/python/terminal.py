@@ -13,7 +13,7 @@ import struct
 import sys
 import termios
 
-import pyte  # type: ignore[import-not-found,unused-ignore]
+import pyte
 
 ROWS, COLUMNS = 24, 80
 

@@ -1,11 +1,13 @@
 //! NVIDIA's real libraries and headers, and the C programs that stand in for a GPU. For tests and
 //! benchmarks only. The first use fetches the wheels; building needs `cc`.
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::DefaultHasher;
 use std::fs;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
 /// CUPTI's records, without the number that each new version of a struct gets.
@@ -15,9 +17,13 @@ const RECORDS: [&str; 9] =
 /// The unpacked wheels of one line of `wheels.txt`, such as `12.9`. It is laid out like a
 /// `site-packages`.
 pub fn wheels(set: &str) -> PathBuf {
-    let folder = run(Command::new(Path::new(HERE).join("fetch-wheels")).arg(set));
-    assert!(!folder.is_empty(), "wheels.txt has no {set}");
-    folder.trim_end().into()
+    static FETCHED: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    let fetch = || {
+        let folder = run(Command::new(Path::new(HERE).join("fetch-wheels")).arg(set));
+        assert!(!folder.is_empty(), "wheels.txt has no {set}");
+        folder.trim_end().into()
+    };
+    FETCHED.lock().unwrap_or_else(PoisonError::into_inner).entry(set.to_owned()).or_insert_with(fetch).clone()
 }
 
 /// The folder with `fake_gpu.py`, for `PYTHONPATH`.

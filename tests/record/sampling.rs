@@ -67,9 +67,9 @@ fn cpu_utilization_is_that_of_the_gpu_window() {
 }
 
 fn with_nvml(mode: &str) -> Lab {
-    let program = "wait_until(lambda: Path('run/launcher.ksr').read_bytes().count(b'GPU-a0') > 2)";
+    let program = "wait_until(lambda: Path('run/samples.ksr').read_bytes().count(b'GPU-a0') > 2)";
     let program = if mode == "mismatch" {
-        "wait_until(lambda: b'NVML' in Path('run/launcher.ksr').read_bytes())"
+        "wait_until(lambda: b'NVML' in Path('run/samples.ksr').read_bytes())"
     } else {
         program
     };

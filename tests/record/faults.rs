@@ -3,11 +3,7 @@
 use kernscope_cupti_testing::{bad_disk, real_cupti};
 
 use super::*;
-
-fn warning_codes(run: &Run) -> Vec<String> {
-    let summary = run.summary();
-    summary["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap().to_owned()).collect()
-}
+use crate::support::warning_codes;
 
 #[test]
 fn dropped_untimed_unfinished_and_unknown_records_are_counted() {
@@ -32,7 +28,7 @@ fn dropped_untimed_unfinished_and_unknown_records_are_counted() {
             [("dropped_records", 42), ("lost_records", 3), ("unknown_records", 1), ("unreadable_buffers", 1)];
         assert_eq!(diagnostics(&trace), expected);
         run.assert_said("CUPTI ran out of buffers and dropped records (42 cases)");
-        assert!(expected.iter().all(|(code, _)| warning_codes(&run).iter().any(|warned| warned == code)));
+        assert!(expected.iter().all(|(code, _)| warning_codes(&run.summary()).contains(code)));
     }
 }
 
@@ -83,7 +79,7 @@ fn a_cupti_that_will_not_start_is_reported_while_the_program_runs_on() {
     let run = lab.record(&[]);
     run.assert_said("CUPTI_ERROR_NOT_INITIALIZED (15) from cuptiSubscribe");
     run.assert_said("newer than the driver");
-    assert_eq!((run.stdout().as_str(), warning_codes(&run)), ("trained\n", vec!["cupti_refused".to_owned()]));
+    assert_eq!((run.stdout().as_str(), warning_codes(&run.summary())), ("trained\n", vec!["cupti_refused"]));
 
     // Without a driver, the real library refuses as it does under one that is too old.
     if !Path::new("/dev/nvidiactl").exists() {
@@ -97,7 +93,7 @@ fn a_cupti_that_will_not_start_is_reported_while_the_program_runs_on() {
                 "python3",
                 "program.py",
             ]);
-            assert_eq!((run.stdout().as_str(), warning_codes(&run)), ("trained\n", vec!["cupti_refused".to_owned()]));
+            assert_eq!((run.stdout().as_str(), warning_codes(&run.summary())), ("trained\n", vec!["cupti_refused"]));
         }
     }
 }
@@ -114,7 +110,7 @@ fn a_missing_cupti_is_reported() {
     let lab = Lab::new("start_cuda(); print('trained')");
     let run = lab.record(&["--cupti", "program.py"]);
     run.assert_said("for lack of a usable libcupti");
-    assert_eq!((run.stdout().as_str(), warning_codes(&run)), ("trained\n", vec!["cupti_missing".to_owned()]));
+    assert_eq!((run.stdout().as_str(), warning_codes(&run.summary())), ("trained\n", vec!["cupti_missing"]));
 }
 
 #[test]

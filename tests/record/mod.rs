@@ -1,7 +1,6 @@
 //! `record` and `doctor`, through the real binary, the real libcupti and real NVTX.
 //!
 //! Where a test needs a GPU, its program plays one through the shim in `cupti/testing`.
-#![cfg(target_os = "linux")]
 
 mod capture;
 mod doctor;

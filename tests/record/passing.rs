@@ -15,7 +15,7 @@ fn streams_arguments_and_the_exit_code_pass_through() {
     let run = Run { lab: &lab, output: child.wait_with_output().unwrap() };
     assert_eq!((run.output.status.code(), &run.output.stdout[..]), (Some(3), &b"\xffinput"[..]));
     assert!(run.stderr().starts_with("--live two words\nkernscope: warning: No process used CUDA or NVTX"));
-    assert!(lab.path("kernscope-run/launcher.ksr").exists());
+    assert!(lab.path("kernscope-run/samples.ksr").exists());
 }
 
 #[test]

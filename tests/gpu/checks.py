@@ -1,0 +1,240 @@
+"""Checks the collector on a real GPU and prints a pass/fail table. Recordings and traces stay in the output folder."""
+
+import argparse
+import collections
+import csv
+import functools
+import importlib.util
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+BUDGET_S = 570
+MIB = 1 << 20
+KNOWN_KERNELS = {"on_default": 100, "on_stream": 200, "graph_node": 60, "spin": 2}
+# Warnings about the program's shape, which say nothing against the collector.
+HARMLESS_WARNINGS = {"small_window", "launches_without_work"}
+PROFILER_API = ("--capture-range", "cuda-profiler-api")
+
+# What was checked, whether it held (None if it does not apply here), and what was seen.
+Row = tuple[str, bool | None, str]
+
+
+class Lab:
+    def __init__(self, kernscope: str, folder: Path, scratch: Path) -> None:
+        self.kernscope, self.folder, self.scratch = kernscope, folder, scratch
+        self.deadline = time.monotonic() + BUDGET_S
+
+    def run(self, *command: str | Path, status: int | None = 0) -> str:
+        patience_s = min(120, self.deadline - time.monotonic())
+        if patience_s <= 0:
+            raise RuntimeError("out of time")
+        # Its own group, so that a hung program goes together with its launcher.
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
+        ) as process:
+            try:
+                output, errors = process.communicate(timeout=patience_s)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise
+        with (self.folder / "log.txt").open("a") as log:
+            log.write(f"$ {' '.join(map(str, command))}\n{errors}")
+        if status is not None and process.returncode != status:
+            raise RuntimeError(f"exit status {process.returncode}: {(errors.strip().splitlines() or [''])[0]}")
+        return output
+
+    def record(self, name: str, *command: str | Path, options: tuple[str, ...] = (), status: int = 0) -> str:
+        return self.run(self.kernscope, "record", "-fo", self.folder / name, *options, "--", *command, status=status)
+
+    def ask(self, command: str, name: str) -> Any:
+        return json.loads(self.run(self.kernscope, command, self.folder / name, "--format", "json"))
+
+    def table(self, name: str, table: str) -> list[dict[str, str]]:
+        tables = self.scratch / f"{name}.csv"
+        if not tables.exists():
+            self.run(self.kernscope, "convert", self.folder / name, "--to", "csv", "-o", tables)
+        files = sorted(tables.rglob(f"{table}.csv"))
+        return [row for file in files for row in csv.DictReader(file.read_text().splitlines())]
+
+    def launches(self, name: str) -> dict[str, int]:
+        return {function_name(row["name"]): row["count"] for row in self.ask("kernels", name)["rows"]}
+
+    def warnings(self, name: str) -> set[str]:
+        return {warning["code"] for warning in self.ask("summary", name)["warnings"]} - HARMLESS_WARNINGS
+
+    @functools.cached_property
+    def known_program(self) -> Path:
+        self.run("nvcc", "-O2", "-arch=native", HERE / "known.cu", "-ldl", "-o", self.scratch / "known")
+        return self.scratch / "known"
+
+
+def function_name(kernel: str) -> str:
+    """Without the arguments, which two demanglers spell differently."""
+    return re.split("[<(]", kernel.replace("(anonymous namespace)::", "").removeprefix("void "))[0].split("::")[-1]
+
+
+def train(model: str, steps: int, *more: str | Path) -> list[str | Path]:
+    return [sys.executable, HERE / "train.py", model, f"--steps={steps}", *more]
+
+
+def equal(what: str, found: object, expected: object) -> Row:
+    return what, found == expected, f"{found}" if found == expected else f"{found}, not {expected}"
+
+
+def doctor(lab: Lab) -> Iterator[Row]:
+    report = lab.run(lab.kernscope, "doctor", "--format", "json", "--", sys.executable, status=None)
+    (lab.folder / "doctor.json").write_text(report)
+    yield equal("problems", [row["subject"] for row in json.loads(report)["checks"] if row["verdict"] == "problem"], [])
+
+
+def cuda(lab: Lab) -> Iterator[Row]:
+    lab.record("cuda", lab.known_program)
+    summary, work = lab.ask("summary", "cuda"), lab.table("cuda", "gpu")
+    yield equal("launch counts", lab.launches("cuda"), KNOWN_KERNELS)
+    yield equal("copies and bytes", [summary["copies"][key] for key in ("count", "bytes")], [18, 13 * MIB + 5 * 4096])
+    yield equal("memsets", summary["memsets"]["count"], 7)
+    yield equal("warnings", lab.warnings("cuda"), set())
+    yield equal("streams", len({row["stream"] for row in work if row["name"].startswith("on_stream")}), 4)
+    calls = {row["correlation"]: row["name"] for row in lab.table("cuda", "calls")}
+    nodes = [calls.get(row["correlation"]) for row in work if row["name"].startswith("graph_node")]
+    yield equal("launches of graph nodes", set(nodes), {"cudaGraphLaunch"})
+    changes = collections.Counter(int(row["bytes"]) for row in lab.table("cuda", "allocations"))
+    yield equal("allocations", changes[MIB], 2)
+    yield "frees", changes[-MIB] >= 1, f"{changes[-MIB]}"
+
+    spins = sorted((int(row["start_ns"]), int(row["end_ns"])) for row in work if row["name"].startswith("spin"))
+    lengths_ms = [(end - start) / 1e6 for start, end in spins]
+    yield "50 ms kernels", all(abs(length - 50) < 0.5 for length in lengths_ms), f"{lengths_ms} ms"
+    yield "kernels still overlap", spins[1][0] < spins[0][1], f"starts {(spins[1][0] - spins[0][0]) / 1e6} ms apart"
+    marked = next(row for row in lab.table("cuda", "ranges") if row["name"] == "streams")
+    inside = [row for row in work if int(marked["start_ns"]) < int(row["start_ns"]) < int(marked["end_ns"])]
+    yield equal("NVTX and GPU share a clock", len(inside), 200)
+
+
+def capture(lab: Lab) -> Iterator[Row]:
+    for name, spec in [("profiler-api", "cuda-profiler-api"), ("nvtx-range", "nvtx:streams")]:
+        lab.record(name, lab.known_program, options=("--capture-range", spec))
+        yield equal(spec, lab.launches(name), {"on_stream": 200})
+
+
+def endings(lab: Lab) -> Iterator[Row]:
+    for ending, status, warnings in [("reset", 0, set()), ("kill", -signal.SIGKILL, {"truncated"}), ("fork", 0, set())]:
+        lab.record(ending, lab.known_program, ending, status=status)
+        yield equal(ending, (lab.launches(ending), lab.warnings(ending)), (KNOWN_KERNELS, warnings))
+    yield equal("the child's file", len(list((lab.folder / "fork").glob("*.ksr"))), 3)
+
+
+def pytorch(lab: Lab) -> Iterator[Row]:
+    trace = lab.folder / "resnet50.pt.trace.json"
+    lab.record("resnet50", *train("resnet50", 10), options=(*PROFILER_API, "--step-marker", "^step$"))
+    lab.run(*train("resnet50", 10, "--trace", trace))
+    # Read here and not by kernscope, so that the reference owes nothing to the code under test.
+    theirs = [event for event in json.loads(trace.read_text())["traceEvents"] if event.get("cat") == "kernel"]
+    ours = lab.ask("kernels", "resnet50")["rows"]
+    their_launches = collections.Counter(event["name"] for event in theirs)
+    their_counts = collections.Counter((function_name(name), count) for name, count in their_launches.items())
+    our_counts = collections.Counter((function_name(row["name"]), row["count"]) for row in ours)
+    differences = list((our_counts - their_counts) + (their_counts - our_counts))
+    yield "per-kernel counts", bool(ours) and not differences, f"{len(ours)} kernels; differing: {differences[:4]}"
+    ratio = sum(row["total_ns"] for row in ours) / sum(1000 * event["dur"] for event in theirs)
+    yield "kernel time within 3%", abs(ratio - 1) < 0.03, f"{ratio - 1:+.2%} against torch.profiler"
+    yield equal("warnings", lab.warnings("resnet50"), set())
+
+
+def rival(lab: Lab) -> Iterator[Row]:
+    lab.record("rival", *train("launch-bound", 3, "--trace", lab.scratch / "rival.json"))
+    warnings = lab.warnings("rival")
+    yield "torch.profiler in the program is noticed", bool(warnings & {"cupti_taken_over", "cupti_busy"}), f"{warnings}"
+
+
+def jax(lab: Lab) -> Iterator[Row]:
+    if not importlib.util.find_spec("jax"):
+        yield "launch counts", None, "JAX is not installed"
+        return
+    lab.record("jax", sys.executable, HERE / "jax_steps.py", options=PROFILER_API)
+    counts = lab.launches("jax")
+    yield "launch counts", bool(counts) and all(count % 25 == 0 for count in counts.values()), f"{counts} in 25 steps"
+    yield equal("warnings", lab.warnings("jax"), set())
+
+
+def nvml(lab: Lab) -> Iterator[Row]:
+    lab.record("sampled", *train("resnet50", 40))
+    peaks: dict[str, float] = collections.defaultdict(float)
+    for sample in lab.table("sampled", "samples"):
+        peaks[sample["quantity"]] = max(peaks[sample["quantity"]], float(sample["value"]))
+    devices = lab.table("sampled", "devices")
+    traced = [device for device in devices if device["name"]]
+    sampled = {device["uuid"] for device in devices if not device["name"]}
+    yield "UUIDs of CUPTI and NVML agree", traced[0]["uuid"] in sampled, traced[0]["uuid"]
+    for quantity, least in [("gpu_load", 0.5), ("gpu_memory_bytes", 1e9), ("power_watts", 30), ("sm_clock_mhz", 300)]:
+        yield quantity, peaks[quantity] > least, f"peak {peaks[quantity]:g}"
+    has_gpm = int(traced[0]["compute_major"]) >= 9
+    for quantity in ["fp32_activity", "tensor_activity"]:
+        yield quantity, 0 < peaks[quantity] <= 1 if has_gpm else None, f"peak {peaks[quantity]:g}; needs Hopper"
+    shutil.rmtree(lab.folder / "sampled")
+
+
+def overhead(lab: Lab) -> Iterator[Row]:
+    def slowdowns(model: str, steps: int, with_profiler: bool) -> list[float]:
+        """Runs alternate, and the faster of two counts, since noise only ever adds time."""
+        command = train(model, steps)
+        ways: list[Callable[[], str]] = [lambda: lab.run(*command), lambda: lab.record("overhead", *command)]
+        if with_profiler:
+            ways.append(lambda: lab.run(*command, "--trace", lab.scratch / "overhead.json"))
+        rounds = [[float(way().split()[-1]) for way in ways] for _ in range(2)]
+        if lab.warnings("overhead") or not lab.launches("overhead"):
+            raise RuntimeError("the timed recording is incomplete")
+        shutil.rmtree(lab.folder / "overhead")
+        plain_s, *traced_s = map(min, zip(*rounds, strict=True))
+        return [step_s / plain_s - 1 for step_s in traced_s]
+
+    (ours,) = slowdowns("resnet50", 60, with_profiler=False)
+    yield "ResNet-50 under 2%", ours < 0.02, f"{ours:+.2%}"
+    ours, theirs = slowdowns("launch-bound", 100, with_profiler=True)
+    yield "launch-bound below torch.profiler", ours < theirs, f"{ours:+.1%} against {theirs:+.1%}"
+
+
+CHECKS = [doctor, cuda, capture, endings, pytorch, rival, jax, nvml, overhead]
+
+
+def rows_of(check: Callable[[Lab], Iterator[Row]], lab: Lab) -> Iterator[Row]:
+    try:
+        yield from check(lab)
+    except Exception as error:
+        yield "runs to its end", False, f"{type(error).__name__}: {error}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tests/gpu/run", description=__doc__)
+    parser.add_argument("kernscope", nargs="?", default="kernscope", help="the binary")
+    parser.add_argument("-o", "--output", type=Path, default=Path("gpu-results"), metavar="FOLDER")
+    parser.add_argument("--only", nargs="+", choices=[check.__name__ for check in CHECKS])
+    arguments = parser.parse_args()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+
+    verdicts: collections.Counter[str] = collections.Counter()
+    with tempfile.TemporaryDirectory() as scratch, (arguments.output / "results.txt").open("w") as results:
+        lab = Lab(arguments.kernscope, arguments.output, Path(scratch))
+        for check in (check for check in CHECKS if not arguments.only or check.__name__ in arguments.only):
+            for what, held, seen in rows_of(check, lab):
+                verdict = {True: "pass", False: "FAIL", None: "skip"}[held]
+                verdicts[verdict] += 1
+                for file in (sys.stdout, results):
+                    print(f"{verdict}  {check.__name__:9} {what:41} {seen}", file=file, flush=True)
+    print(f"{verdicts['pass']} passed, {verdicts['FAIL']} failed, {verdicts['skip']} skipped")
+    return 1 if verdicts["FAIL"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
