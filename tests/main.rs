@@ -10,5 +10,8 @@ mod nvprof;
 mod output;
 mod plot;
 mod pytorch;
+#[cfg(target_os = "linux")]
+mod record;
+mod recording;
 mod report;
 mod support;

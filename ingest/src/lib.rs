@@ -20,6 +20,7 @@ mod tables;
 mod text;
 mod trace;
 
+pub use demangle::demangle_all;
 pub use discover::{Location, discover};
 pub use error::ReadError;
 pub use export::{write_arrow, write_chrome, write_csv};

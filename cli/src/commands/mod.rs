@@ -5,14 +5,16 @@ mod convert;
 mod copies;
 mod cpu;
 mod demo;
+mod doctor;
 mod idle;
 mod kernel_efficiency;
 mod kernels;
 mod memory;
 mod plot;
 mod ranks;
-mod steps;
+mod record;
 mod report;
+mod steps;
 mod summary;
 
 use std::process::ExitCode;
@@ -34,6 +36,8 @@ pub enum Command {
     Convert(convert::Convert),
     Plot(plot::Plot),
     Report(report::Report),
+    Record(record::Record),
+    Doctor(doctor::Doctor),
     Completions(completions::Completions),
 }
 
@@ -52,6 +56,8 @@ impl Command {
             Self::Convert(command) => command.run()?,
             Self::Plot(command) => command.run()?,
             Self::Report(command) => command.run()?,
+            Self::Record(command) => command.run()?,
+            Self::Doctor(command) => return command.run(),
             Self::Completions(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

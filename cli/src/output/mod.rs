@@ -23,14 +23,14 @@ pub use csv::csv_table;
 pub use csv::spreadsheet_text;
 pub use file::OutputFile;
 pub use folder::OutputFolder;
-pub use page::{Cell, Page, Table, describe_sources, device_label, sparkline};
 pub use html::{escape_html, html};
+pub use page::{Cell, Page, Table, describe_sources, device_label, sparkline};
 pub use warnings::print_warnings;
 
 use crate::arguments::RunArgs;
 
 /// Raised only if a field of the JSON output changes its meaning; adding fields does not.
-const SCHEMA_VERSION: u32 = 1;
+pub const SCHEMA_VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Format {

@@ -25,6 +25,7 @@ mod onnxruntime;
 mod printed;
 mod pytorch;
 mod pytorch_autograd;
+mod recording;
 mod tf_timeline;
 mod torch_memory;
 mod training_log;
@@ -48,6 +49,7 @@ use crate::trace::Trace;
 
 /// Every format. Among those of one container, the first that recognises an input reads it.
 const FORMATS: &[Format] = &[
+    recording::FORMAT,
     nvprof_sqlite::FORMAT,
     nsys_sqlite::FORMAT,
     pytorch::FORMAT,
