@@ -105,6 +105,8 @@ fn a_failure_leaves_nothing_and_nothing_is_replaced() {
     assert_eq!(entries(&sandbox, "."), ["bad.json", "t.json"]);
 
     fs::create_dir(sandbox.path("s")).unwrap();
+    let from_inside = sandbox.command("convert ../t.json -o .").current_dir(sandbox.path("s")).output().unwrap();
+    Finished::from(from_inside).refused(&["current folder"]);
     sandbox.run("convert t.json t.json bad.json --keep-going -o s").success();
     assert_eq!(entries(&sandbox, "s"), ["source=0"]);
 }

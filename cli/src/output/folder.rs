@@ -21,6 +21,10 @@ impl OutputFolder {
             bail!("{} already exists. Remove it, or give -o a new or empty folder.", path.display());
         }
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        // The shell would be left in the folder that was replaced, and see nothing.
+        if std::env::current_dir().is_ok_and(|current| current == path) {
+            bail!("{} is the current folder. Give -o the name of a new folder in it.", path.display());
+        }
         let draft = TempDir::new_in(parent_folder(&path)).map_err(|error| unwritable(&path, &error))?;
         Ok(Self { path, draft })
     }

@@ -90,6 +90,9 @@ enum RowIndex {
     Gpu(usize),
 }
 
+/// A start and an end in nanoseconds, and their row.
+type Interval = (i64, i64, RowIndex);
+
 /// A track, and a time on it.
 #[derive(Clone, Copy)]
 struct Point {
@@ -139,7 +142,7 @@ impl SourceWriter<'_, '_> {
     }
 
     /// The host's lanes come first, so that a launch is placed before its work is.
-    fn lanes(&self) -> BTreeMap<(Process, Lane), Vec<(i64, i64, RowIndex)>> {
+    fn lanes(&self) -> BTreeMap<(Process, Lane), Vec<Interval>> {
         let mut lanes: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let mut add = |process, lane, interval| lanes.entry((process, lane)).or_default().push(interval);
         for (index, row) in self.trace.ranges.rows().enumerate() {
