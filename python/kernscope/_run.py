@@ -1,0 +1,122 @@
+"""A run's tables and analyses as data frames."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from shutil import rmtree
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+from kernscope._binary import KernscopeError, Option, call, call_and_warn, document, flags
+from kernscope._figure import Figure
+from kernscope._files import PathLike
+
+# Training code imports this package for `step` alone, and must not pay for Polars.
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+Frame = TypeVar("Frame")
+
+
+class Run(Generic[Frame]):
+    """The traces of one run; see `load`.
+
+    Each analysis takes its command's flags as keywords, as in `run.kernels(by="op", from_="250ms")`. It returns the
+    command's main list, or the `field` of its JSON that is named. Nested fields become columns such as `kernels.count`.
+    """
+
+    def __init__(self, paths: Sequence[str], reading: Mapping[str, Option], finish: Callable[[pl.DataFrame], Frame]):
+        self._paths, self._reading, self._finish = paths, reading, finish
+        self._sources = self.json("summary")["sources"]
+
+    def __repr__(self) -> str:
+        return f"<kernscope.Run of {len(self._sources)} source(s), the first {self._sources[0]['path']!r}>"
+
+    def json(self, command: str, **options: Option) -> dict[str, Any]:
+        """The whole answer of a command, as `--format json` prints it."""
+        return document(call([command, *flags({**self._reading, **options}), "--format=json", "--", *self._paths]).stdout)
+
+    def summary(self, field: str | None = None, **options: Option) -> Frame:
+        """The run in one row."""
+        return self._analysis("summary", field, options)
+
+    def kernels(self, field: str = "rows", **options: Option) -> Frame:
+        """GPU time by kernel."""
+        return self._analysis("kernels", field, options)
+
+    def copies(self, field: str = "rows", **options: Option) -> Frame:
+        """Copies by direction and kind of memory."""
+        return self._analysis("copies", field, options)
+
+    def plot(self, kind: str, **options: Option) -> Figure:
+        """One of the figures of `kernscope plot`."""
+        return Figure(flags({**self._reading, **options}), [kind, *self._paths])
+
+    @property
+    def table_names(self) -> list[str]:
+        return sorted(path.stem for path in (self._arrow_folder / "source=0").glob("*.arrow"))
+
+    def table(self, name: str) -> Frame:
+        """A table such as `gpu` or `ranges`, of all sources; the column `source` tells them apart."""
+        import polars as pl
+
+        if name not in self.table_names:
+            raise KernscopeError(f"there is no table {name!r}; there are: {', '.join(self.table_names)}")
+        parts = []
+        for source in range(len(self._sources)):
+            part = pl.read_ipc((self._arrow_folder / f"source={source}" / f"{name}.arrow").read_bytes())
+            # Plain strings join and compare across tables and sources, which categories do not in every version.
+            part = part.cast({pl.Categorical: pl.String})
+            parts.append(part.insert_column(0, pl.repeat(source, len(part), dtype=pl.Int64, eager=True).alias("source")))
+        return self._finish(pl.concat(parts))
+
+    @cached_property
+    def _arrow_folder(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="kernscope-"))
+        weakref.finalize(self, rmtree, folder, ignore_errors=True)
+        call_and_warn(["convert", *flags(self._reading), "--to=arrow", "-o", folder / "tables", "--", *self._paths])
+        return folder / "tables"
+
+    def _analysis(self, command: str, field: str | None, options: Mapping[str, Option]) -> Frame:
+        import polars as pl
+
+        answer = self.json(command, **options)
+        if field is not None and field not in answer:
+            raise KernscopeError(f"{command} has no field {field!r}; it has: {', '.join(answer)}")
+        value = answer if field is None else answer[field]
+        rows = value if isinstance(value, list) else [] if value is None else [value]
+        flat = [dict(_flatten(row if isinstance(row, dict) else {field: row})) for row in rows]
+        return self._finish(pl.DataFrame(flat, infer_schema_length=None))
+
+
+def _flatten(fields: Mapping[Any, Any], prefix: str = "") -> list[tuple[str, Any]]:
+    columns = []
+    for name, value in fields.items():
+        columns += _flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else [(f"{prefix}{name}", value)]
+    return columns
+
+
+def _to_pandas(frame: pl.DataFrame) -> pd.DataFrame:
+    # NumPy's types would turn nanoseconds with a null among them into rounded floats.
+    return frame.to_pandas(use_pyarrow_extension_array=True)
+
+
+@overload
+def load(
+    *paths: PathLike, pandas: Literal[False] = False, strict: bool = False, keep_going: bool = False
+) -> Run[pl.DataFrame]: ...
+@overload
+def load(*paths: PathLike, pandas: Literal[True], strict: bool = False, keep_going: bool = False) -> Run[pd.DataFrame]: ...
+def load(*paths: PathLike, pandas: bool = False, strict: bool = False, keep_going: bool = False) -> Run[Any]:
+    """Opens traces, or folders of them, as one run. Its frames are Polars', or pandas' if `pandas` is true.
+
+    What cannot be read raises `KernscopeError`; what puts a figure in doubt issues a `KernscopeWarning`.
+    """
+    absolute = [os.path.abspath(os.path.expanduser(path)) for path in paths]
+    finish: Callable[[pl.DataFrame], Any] = _to_pandas if pandas else lambda frame: frame
+    return Run(absolute, {"strict": strict, "keep_going": keep_going}, finish)

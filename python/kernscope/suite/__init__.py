@@ -1,0 +1,1 @@
+"""The eight training workloads of the TBD benchmark, and sweeps over them: `python -m kernscope.suite --help`."""
