@@ -26,6 +26,8 @@ pub struct Source {
     pub clock_origin_ns: Option<i64>,
     /// The machine's logical CPUs.
     pub cpu_count: Option<u32>,
+    /// An opaque number, the same for the sources of one machine.
+    pub machine_id: Option<i64>,
     /// Samples in one step over all ranks, where the input states it.
     pub global_batch_size: Option<i64>,
     /// Whether the input declares itself generated rather than measured.
@@ -35,8 +37,18 @@ pub struct Source {
 impl Source {
     /// Every field is named, so that a new one cannot be left out of the store.
     fn batch(&self) -> RecordBatch {
-        let Self { ref path, format, kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic } =
-            *self;
+        let Self {
+            ref path,
+            format,
+            kind,
+            rank,
+            world_size,
+            clock_origin_ns,
+            cpu_count,
+            machine_id,
+            global_batch_size,
+            synthetic,
+        } = *self;
         let (mut texts, mut table) = (Interner::default(), TableBuilder::default());
         let (path, format) = (texts.intern(path), texts.intern(format));
         table.push(SourceRow {
@@ -47,6 +59,7 @@ impl Source {
             world_size,
             clock_origin_ns,
             cpu_count,
+            machine_id,
             global_batch_size,
             synthetic,
         });
@@ -54,8 +67,29 @@ impl Source {
     }
 
     pub(crate) fn from_row(row: SourceRow, path: String, format: &'static str) -> Self {
-        let SourceRow { kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic, .. } = row;
-        Self { path, format, kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic }
+        let SourceRow {
+            kind,
+            rank,
+            world_size,
+            clock_origin_ns,
+            cpu_count,
+            machine_id,
+            global_batch_size,
+            synthetic,
+            ..
+        } = row;
+        Self {
+            path,
+            format,
+            kind,
+            rank,
+            world_size,
+            clock_origin_ns,
+            cpu_count,
+            machine_id,
+            global_batch_size,
+            synthetic,
+        }
     }
 }
 

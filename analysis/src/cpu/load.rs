@@ -77,6 +77,14 @@ struct Machine<'a> {
 }
 
 impl Machine<'_> {
+    /// Ranks that each sampled their own processes, on one machine at one time.
+    fn shares_cores_with(&self, other: &Self) -> bool {
+        let when = |machine: &Self| Some(machine.window?.shifted(machine.samples.clock_origin_ns?));
+        self.samples.machine_id.is_some()
+            && self.samples.machine_id == other.samples.machine_id
+            && when(self).zip(when(other)).is_some_and(|(ours, theirs)| ours.overlap(theirs).is_some())
+    }
+
     /// Samples of the whole program where there are any, which its threads' would count again.
     fn intervals(&self) -> impl Iterator<Item = &CpuInterval> {
         let has_whole = self.samples.cpu.iter().any(|interval| interval.thread.is_none());
@@ -103,7 +111,7 @@ fn machines(all: &[Sampled], extent: Extent) -> Vec<Machine<'_>> {
 pub(crate) fn overall(all: &[Sampled], extent: Extent, warnings: &mut Vec<Warning>) -> Option<CpuUse> {
     let machines = machines(all, extent);
     let mut sum = CpuUse { utilization: None, cores: Some(0), busy_cores: 0.0, window_ns: 0, is_gpu_window: true };
-    for machine in &machines {
+    for (index, machine) in machines.iter().enumerate() {
         // A machine that is left out would make the rest look like the whole.
         let Some(window) = machine.window else {
             warnings.push(Warning::note(
@@ -126,7 +134,9 @@ pub(crate) fn overall(all: &[Sampled], extent: Extent, warnings: &mut Vec<Warnin
         let busy_cores = inside().map(|interval| used_ns(interval, window)).sum::<f64>() / window.length_ns() as f64;
         // CPU time comes in ticks, so a short window can seem to hold more than fits.
         sum.busy_cores += machine.samples.cores.map_or(busy_cores, |cores| busy_cores.min(cores.into()));
-        sum.cores = sum.cores.zip(machine.samples.cores).map(|(sum, cores)| sum + u64::from(cores));
+        if !machines[..index].iter().any(|earlier| earlier.shares_cores_with(machine)) {
+            sum.cores = sum.cores.zip(machine.samples.cores).map(|(sum, cores)| sum + u64::from(cores));
+        }
         sum.window_ns = sum.window_ns.max(window.length_ns());
         sum.is_gpu_window &= machine.has_own_window;
     }
@@ -225,6 +235,13 @@ mod tests {
             utilization(&[samples(1, &[8.0; 5]), samples(2, &[2.0; 5]), samples(2, &[2.0; 5])]).0,
             Some(10.0 / 16.0)
         );
+    }
+
+    #[test]
+    fn ranks_on_one_machine_share_its_cores() {
+        let rank = |origin_ns, busy| Sampled { machine_id: Some(1), ..samples(origin_ns, &[busy; 5]) };
+        assert_eq!(utilization(&[rank(0, 1.0), rank(10, 3.0)]).0, Some(4.0 / 8.0));
+        assert_eq!(utilization(&[rank(0, 1.0), rank(900, 3.0)]).0, Some(2.0 / 8.0), "one capture after another");
     }
 
     #[test]

@@ -39,6 +39,7 @@ pub struct Sampled {
     pub(super) steady: Option<Span>,
     pub(super) gpu_start_ns: Option<i64>,
     pub(super) cores: Option<u32>,
+    pub(super) machine_id: Option<i64>,
     pub(super) cpu: Vec<CpuInterval>,
     /// Process and thread.
     pub(super) threads: Vec<(String, Option<String>)>,
@@ -59,6 +60,7 @@ impl Sampled {
             steady: scope.rated_span(),
             gpu_start_ns: scope.window().and(scope.gpu_span).map(|span| span.start_ns),
             cores: trace.source.cpu_count.filter(|&cores| cores > 0),
+            machine_id: trace.source.machine_id,
             uuids: trace.devices.rows().filter_map(uuid).collect(),
             ..Self::default()
         };

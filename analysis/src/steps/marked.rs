@@ -13,9 +13,13 @@ use crate::statistics::median;
 
 /// What people usually call a step in NVTX, most telling first: a bare `step` is as often the
 /// optimizer's.
-static USUAL_NAMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    [r"(?i-u)^(ProfilerStep|train(ing)?[ _]?step|iter(ation)?|(mini)?batch)[ _#:=-]*\d*$", r"(?i-u)^step[ _#:=-]*\d*$"]
-        .map(|pattern| Regex::new(pattern).expect("the pattern is a constant"))
+static USUAL_NAMES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        r"^kernscope\.step( |$)",
+        r"(?i-u)^(ProfilerStep|train(ing)?[ _]?step|iter(ation)?|(mini)?batch)[ _#:=-]*\d*$",
+        r"(?i-u)^step[ _#:=-]*\d*$",
+    ]
+    .map(|pattern| Regex::new(pattern).expect("the pattern is a constant"))
 });
 
 /// The last step is a stub if it is shorter than this share of a usual one, and does little.
@@ -96,6 +100,7 @@ pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
     let step = |(marker, number): (&RangeRow, i64)| Step {
         number,
         host: Some(Span::new(marker.start_ns, marker.end_ns)),
+        process: marker.process,
         ..Step::default()
     };
     let mut steps: Vec<Step> = markers.iter().zip(numbers(scope, &markers)).map(step).collect();

@@ -4,6 +4,7 @@ mod batch;
 mod inferred;
 mod logged;
 mod marked;
+mod stated;
 mod steady;
 mod table;
 mod throughput;
@@ -36,6 +37,8 @@ pub(crate) struct Step {
     pub number: i64,
     /// Its marked range; `None` for an inferred step.
     pub host: Option<Span>,
+    /// The process that marked it.
+    pub process: Option<kernscope_ingest::Text>,
     pub time: Span,
     /// The rows of `gpu` that it owns.
     pub work: Vec<u32>,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{batch, logged};
+use super::{batch, logged, stated};
 use crate::error::Result;
 use crate::intervals::Span;
 use crate::run::Analysis;
@@ -42,6 +42,7 @@ pub struct Rate {
     pub(super) margin: Option<f64>,
     pub(super) is_logged: bool,
     pub(super) batch_from_flag: Option<f64>,
+    stated: Option<stated::StatedSize>,
     pub(super) batch_from_shapes: Option<i64>,
     pub(super) global_batch_size: Option<i64>,
     pub(super) world_size: Option<i64>,
@@ -73,6 +74,10 @@ impl Analysis for Rates {
             rate.per_s = Some(steps.len() as f64 * 1e9 / span.length_ns() as f64);
             rate.margin = relative_margin_95(&times_ns);
             rate.span = source.clock_origin_ns.map(|origin_ns| span.shifted(origin_ns));
+            if selection.batch_size.is_none() {
+                rate.stated =
+                    stated::size(scope, steps).filter(|size| rate.unit.as_ref().is_none_or(|unit| *unit == size.unit));
+            }
             // Shapes count samples, and say nothing of tokens or seconds.
             rate.batch_from_shapes = selection
                 .batch_size
@@ -91,7 +96,9 @@ impl Analysis for Rates {
         let workers = workers(&parts, sources);
         let mut throughput =
             if workers.is_empty() { from_logs(&parts, warnings) } else { from_steps(&workers, &parts, warnings) };
-        throughput.unit = unit;
+        if throughput.unit.is_empty() {
+            throughput.unit = unit;
+        }
         Ok(throughput)
     }
 }
@@ -129,6 +136,10 @@ fn interval(per_s: Option<f64>, margin: Option<f64>) -> Option<[f64; 2]> {
     Some([per_s / (1.0 + margin), per_s / (1.0 - margin)])
 }
 
+fn widest(mut margins: impl Iterator<Item = Option<f64>>) -> Option<f64> {
+    margins.try_fold(0.0, |widest, margin| Some(f64::max(widest, margin?)))
+}
+
 fn from_steps(workers: &[Vec<&Rate>], parts: &[Rate], warnings: &mut Vec<Warning>) -> Throughput {
     let all = || workers.iter().flatten();
     let worker_rate = |captures: &Vec<&Rate>| {
@@ -137,10 +148,14 @@ fn from_steps(workers: &[Vec<&Rate>], parts: &[Rate], warnings: &mut Vec<Warning
     };
     let steps_per_s = mean(&workers.iter().filter_map(worker_rate).collect::<Vec<_>>());
     // Ranks move in lockstep, so more of them do not narrow the interval.
-    let margin = all().map(|rate| rate.margin).try_fold(0.0, |widest, margin| Some(f64::max(widest, margin?)));
+    let margin = widest(all().map(|rate| rate.margin));
 
     let world_size = all().find_map(|rate| rate.world_size).unwrap_or(0).max(workers.len() as i64);
-    let stated = parts.iter().find_map(|rate| rate.global_batch_size).map(|size| size as f64 / world_size as f64);
+    let of_steps: Vec<_> = all().map(|rate| rate.stated.as_ref()).collect::<Option<_>>().unwrap_or_default();
+    let of_steps = if of_steps.is_sorted_by(|a, b| a.unit == b.unit) { of_steps } else { Vec::new() };
+    let samples_margin = if of_steps.is_empty() { margin } else { widest(of_steps.iter().map(|size| size.margin)) };
+    let stated = mean(&of_steps.iter().map(|size| size.per_step).collect::<Vec<_>>())
+        .or(parts.iter().find_map(|rate| rate.global_batch_size).map(|size| size as f64 / world_size as f64));
     let first_shape = all().next().and_then(|rate| rate.batch_from_shapes);
     let from_shapes =
         first_shape.filter(|_| all().all(|rate| rate.batch_from_shapes == first_shape)).map(|size| size as f64);
@@ -155,11 +170,11 @@ fn from_steps(workers: &[Vec<&Rate>], parts: &[Rate], warnings: &mut Vec<Warning
         steps_per_s,
         samples_per_s,
         steps_per_s_interval: interval(steps_per_s, margin),
-        samples_per_s_interval: interval(samples_per_s, margin),
+        samples_per_s_interval: interval(samples_per_s, samples_margin),
         batch_size,
         samples_source,
         ranks: workers.len(),
-        unit: String::new(),
+        unit: of_steps.first().map(|size| size.unit.clone()).unwrap_or_default(),
     }
 }
 

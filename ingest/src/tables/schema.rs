@@ -85,6 +85,8 @@ table! {
         clock_origin_ns: Option<i64>,
         /// The machine's logical CPUs.
         cpu_count: Option<u32>,
+        /// An opaque number, the same for the sources of one machine.
+        machine_id: Option<i64>,
         /// Samples in one step over all ranks, where the input states it.
         global_batch_size: Option<i64>,
         /// Whether the input declares itself generated rather than measured.

@@ -3,6 +3,7 @@
 //! Events are told apart by `cat` alone, in both generations of its spelling: a Python frame can
 //! have the same `pid` as a GPU.
 
+mod capture;
 mod gpu;
 mod host;
 
@@ -70,6 +71,7 @@ fn read_metadata(members: &Members, trace: &mut TraceBuilder) {
     // Without a base time, timestamps are Unix times themselves.
     trace.source.clock_origin_ns = Some(members.get("baseTimeNanoseconds").int().unwrap_or(0));
     trace.source.synthetic = members.get("synthetic").raw() == b"true";
+    capture::read(members.get("kernscope"), trace);
     for properties in members.get("deviceProperties").items() {
         let Some(device) = properties.get("id").int() else { continue };
         let name = properties.get("name").text();
