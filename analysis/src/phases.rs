@@ -47,8 +47,15 @@ impl Phases {
             let ranges = scope.trace.ranges.rows().filter(|range| range.kind != RangeKind::PythonFrame);
             ranges.filter(|range| phase_of(range.name) == Some(phase)).map(span).collect()
         };
-        let (optimizer, marked_forward) = (named(Phase::Optimizer), named(Phase::Forward));
+        let marked_forward = named(Phase::Forward);
         let backward = backward_passes(scope).union(&named(Phase::Backward));
+        // `optimizer.step(closure)` runs both passes before it updates.
+        let update = |step: Span| {
+            let closure_end_ns =
+                backward.within(step).last().map(|pass| pass.end_ns).filter(|&end_ns| end_ns < step.end_ns);
+            Span::new(closure_end_ns.unwrap_or(step.start_ns), step.end_ns)
+        };
+        let optimizer: IntervalSet = named(Phase::Optimizer).spans().map(update).collect();
 
         // Unless it is marked, the forward pass is what leads up to a backward pass in its step.
         let step_starts = scope.steps().steps.iter().filter_map(|step| Some(step.host?.start_ns));

@@ -39,7 +39,9 @@ class Run(Generic[Frame]):
 
     def json(self, command: str, **options: Option) -> dict[str, Any]:
         """The whole answer of a command, as `--format json` prints it."""
-        return document(call([command, *flags({**self._reading, **options}), "--format=json", "--", *self._paths]).stdout)
+        return document(
+            call([command, *flags({**self._reading, **options}), "--format=json", "--", *self._paths]).stdout
+        )
 
     def summary(self, field: str | None = None, **options: Option) -> Frame:
         """The run in one row."""
@@ -52,6 +54,26 @@ class Run(Generic[Frame]):
     def copies(self, field: str = "rows", **options: Option) -> Frame:
         """Copies by direction and kind of memory."""
         return self._analysis("copies", field, options)
+
+    def steps(self, field: str = "rows", **options: Option) -> Frame:
+        """Each step's time and phases; the field `throughput` has the rate."""
+        return self._analysis("steps", field, options)
+
+    def idle(self, field: str = "devices", **options: Option) -> Frame:
+        """Each GPU's time budget."""
+        return self._analysis("idle", field, options)
+
+    def cpu(self, field: str = "cpu", **options: Option) -> Frame:
+        """CPU utilization; the field `operators` has the host's costliest."""
+        return self._analysis("cpu", field, options)
+
+    def memory(self, field: str = "devices", **options: Option) -> Frame:
+        """Each device's peak and what holds it; `device="cpu"` gives the host's."""
+        return self._analysis("memory", field, options)
+
+    def ranks(self, field: str = "ranks", **options: Option) -> Frame:
+        """Step time and communication by rank."""
+        return self._analysis("ranks", field, options)
 
     def plot(self, kind: str, **options: Option) -> Figure:
         """One of the figures of `kernscope plot`."""
@@ -72,7 +94,9 @@ class Run(Generic[Frame]):
             part = pl.read_ipc((self._arrow_folder / f"source={source}" / f"{name}.arrow").read_bytes())
             # Plain strings join and compare across tables and sources, which categories do not in every version.
             part = part.cast({pl.Categorical: pl.String})
-            parts.append(part.insert_column(0, pl.repeat(source, len(part), dtype=pl.Int64, eager=True).alias("source")))
+            parts.append(
+                part.insert_column(0, pl.repeat(source, len(part), dtype=pl.Int64, eager=True).alias("source"))
+            )
         return self._finish(pl.concat(parts))
 
     @cached_property
@@ -111,7 +135,9 @@ def load(
     *paths: PathLike, pandas: Literal[False] = False, strict: bool = False, keep_going: bool = False
 ) -> Run[pl.DataFrame]: ...
 @overload
-def load(*paths: PathLike, pandas: Literal[True], strict: bool = False, keep_going: bool = False) -> Run[pd.DataFrame]: ...
+def load(
+    *paths: PathLike, pandas: Literal[True], strict: bool = False, keep_going: bool = False
+) -> Run[pd.DataFrame]: ...
 def load(*paths: PathLike, pandas: bool = False, strict: bool = False, keep_going: bool = False) -> Run[Any]:
     """Opens traces, or folders of them, as one run. Its frames are Polars', or pandas' if `pandas` is true.
 

@@ -8,11 +8,14 @@ from typing import Any
 _RECORDING = bool(os.environ.get("NVTX_INJECTION64_PATH"))
 
 
-def checked_size(samples: float) -> float:
+def range_name(samples: float | None, unit: str | None) -> str:
+    """What the binary reads a step's size from."""
+    if samples is None:
+        return "kernscope.step"
     size = float(samples)
     if not 0 <= size < math.inf:
         raise ValueError(f"a step's size is a finite number from 0 up, not {samples!r}")
-    return size
+    return f"kernscope.step {size:.12g} {unit or 'samples'}"
 
 
 class _OpenStep:
@@ -53,6 +56,5 @@ def step(samples: float | None = None, *, unit: str | None = None) -> _OpenStep:
     It does nothing unless the program runs under `kernscope record`.
     """
     if _RECORDING:
-        size = "" if samples is None else f" {checked_size(samples):.12g} {unit or 'samples'}"
-        _open_step.begin(f"kernscope.step{size}")
+        _open_step.begin(range_name(samples, unit))
     return _open_step

@@ -11,7 +11,6 @@ pub(super) struct Ledger {
     /// For an allocation its free, and for a free its allocation.
     pub partners: Vec<Option<usize>>,
     pub is_relative: bool,
-    pub has_addresses: bool,
 }
 
 impl Ledger {
@@ -39,7 +38,6 @@ impl Ledger {
         }
         Self {
             is_relative: !has_totals && rows.first().is_some_and(|row| row.time_ns.is_some()),
-            has_addresses: rows.iter().any(|row| row.address.is_some()),
             rows,
             totals_bytes,
             partners,
@@ -60,6 +58,12 @@ impl Ledger {
     /// The blocks in use just after row `moment`.
     pub fn live_at(&self, moment: usize) -> impl Iterator<Item = usize> + '_ {
         self.blocks().filter(move |&block| block <= moment && self.partners[block].is_none_or(|free| free > moment))
+    }
+
+    /// Whether a block is older than the capture, and nothing but its size is known.
+    pub fn is_anonymous(&self, block: usize) -> bool {
+        let row = &self.rows[block];
+        row.time_ns.is_none() && row.category.is_none() && row.stack.is_none()
     }
 
     /// When a block was freed; the end of time if it never was.

@@ -1,6 +1,7 @@
 //! Memory over time, its peak, and what holds it.
 
 mod blocks;
+mod context;
 mod inference;
 
 use std::collections::{BTreeMap, HashMap};
@@ -9,6 +10,7 @@ use kernscope_ingest::{AllocationRow, MemoryCategory, Quantity};
 use serde::Serialize;
 
 use blocks::Ledger;
+use context::Context;
 
 use crate::devices::device_name;
 use crate::error::Result;
@@ -123,7 +125,7 @@ pub struct DeviceMemory {
     pub name: Option<String>,
     /// The most in use at once.
     pub peak_bytes: i64,
-    /// Whether that was summed from changes, and so lacks what was allocated before the capture.
+    /// Whether that lacks what was allocated before the capture.
     pub relative: bool,
     /// When that was, counted like the series.
     pub peak_time_ns: Option<i64>,
@@ -173,7 +175,7 @@ impl Memory {
         scope: &Scope<'_>,
         device: Option<i32>,
         rows: Vec<AllocationRow>,
-        context: &inference::Context<'_>,
+        context: &Context<'_>,
     ) -> Option<DeviceMemory> {
         let ledger = Ledger::new(rows);
         let (categories, kind) = inference::categorise(context, &ledger);
@@ -183,7 +185,16 @@ impl Memory {
             .filter_map(|row| row.time_ns)
             .map(|time_ns| Span::new(time_ns, time_ns.saturating_add(1)));
         let whole = times.reduce(Span::hull);
-        let window = scope.chosen.filter(|_| whole.is_some());
+        let is_in = |window: Span, row: &AllocationRow| {
+            row.time_ns.is_some_and(|time_ns| (window.start_ns..window.end_ns).contains(&time_ns))
+        };
+        let window = scope.chosen.filter(|&window| ledger.rows.iter().any(|row| is_in(window, row)));
+        if scope.chosen.is_some() && window.is_none() {
+            scope.note(
+                "memory_outside_window",
+                "No allocation lies in the window, so memory is that of the whole capture.",
+            );
+        }
         let edges_ns =
             window.or(whole).filter(|_| self.bins > 0).map(|span| bin_edges_ns(span, self.bins)).unwrap_or_default();
         let origin_ns = whole.unwrap_or_default().start_ns;
@@ -195,9 +206,7 @@ impl Memory {
             if ledger.is_traced(index) {
                 held.add(category, row.bytes);
             }
-            if window.is_some_and(|window| {
-                !row.time_ns.is_some_and(|time_ns| (window.start_ns..window.end_ns).contains(&time_ns))
-            }) {
+            if window.is_some_and(|window| !is_in(window, row)) {
                 continue;
             }
             let allocated_bytes = ledger.totals_bytes[index];
@@ -221,13 +230,18 @@ impl Memory {
             }
         }
         let (peak_index, peak, untraced_bytes) = peak?;
+        let is_unknown = |&block: &usize| ledger.is_anonymous(block) && categories[block] == MemoryCategory::Other;
+        let anonymous_bytes: i64 =
+            ledger.live_at(peak_index).filter(is_unknown).map(|block| ledger.rows[block].bytes).sum();
+        // PyTorch's host allocator counts only what it hands out while a profiler runs.
+        let has_partial_total = device.is_none() && scope.trace.source.format == "pytorch" && kind != Some("measured");
         let [weights, gradients, activations, optimizer_state, workspace, inputs, other] = most;
         Some(DeviceMemory {
             source: 0,
             device,
             name: device.and_then(|device| device_name(scope, device)),
             peak_bytes: peak.allocated_bytes,
-            relative: ledger.is_relative,
+            relative: ledger.is_relative || has_partial_total,
             peak_time_ns: ledger.rows[peak_index].time_ns.map(|_| peak.time_ns),
             peak_reserved_bytes,
             capacity_bytes: scope
@@ -247,7 +261,7 @@ impl Memory {
                 inputs,
                 other,
             }),
-            untraced_bytes: untraced_bytes.max(0),
+            untraced_bytes: untraced_bytes.max(0).saturating_add(anonymous_bytes),
             contributors: if self.top > 0 {
                 self.contributors(context, &ledger, &categories, peak_index)
             } else {
@@ -259,7 +273,7 @@ impl Memory {
 
     fn contributors(
         &self,
-        context: &inference::Context<'_>,
+        context: &Context<'_>,
         ledger: &Ledger,
         categories: &[MemoryCategory],
         peak_index: usize,
@@ -300,7 +314,7 @@ impl Analysis for Memory {
             .rows()
             .filter(|row| is_wanted(row.device))
             .for_each(|row| by_device.entry(row.device).or_default().push(row));
-        let context = inference::Context::new(scope);
+        let context = Context::new(scope);
         let devices =
             by_device.into_iter().filter_map(|(device, rows)| self.device(scope, device, rows, &context)).collect();
 

@@ -9,6 +9,8 @@ use crate::output::{Cell, OutputArgs, Page, Table, sparkline};
 
 /// The table of devices is cut here.
 const MAX_DEVICE_ROWS: usize = 16;
+const SEE_WEIGHTS: &str =
+    " To see them, capture with kernscope.torch.profile, or start profiling before the model is built.";
 
 /// Show the memory peak and what holds it
 #[derive(Args)]
@@ -60,7 +62,7 @@ fn page(analysed: &Analysed<MemoryReport>) -> Page {
                 place(sources, fullest.source, fullest.device)
             ),
         );
-        details(&mut page, fullest);
+        details(&mut page, fullest, sources[fullest.source].format);
     }
     if report.devices.len() > 1 {
         let rows = report.devices.iter().take(MAX_DEVICE_ROWS).map(|row| {
@@ -79,14 +81,14 @@ fn page(analysed: &Analysed<MemoryReport>) -> Page {
     page.table(Table::new(["Sampled", "Most in use"], sampled));
     if report.devices.is_empty() {
         page.paragraph(
-            "The input has no allocation records for the selected memory. Capture with torch.profiler and \
-             profile_memory=True, or with torch.cuda.memory._dump_snapshot. --device cpu shows the host's allocators.",
+            "The input has no allocation records for the selected memory. Capture with kernscope.torch.profile, \
+             with torch.profiler and profile_memory=True, or with torch.cuda.memory._dump_snapshot. --device cpu shows the host's allocators.",
         );
     }
     page
 }
 
-fn details(page: &mut Page, memory: &DeviceMemory) {
+fn details(page: &mut Page, memory: &DeviceMemory, format: &str) {
     let capacity = memory.capacity_bytes.map(|bytes| format!(", of the GPU's {}", units::bytes(bytes as f64)));
     page.facts(
         memory
@@ -104,16 +106,10 @@ fn details(page: &mut Page, memory: &DeviceMemory) {
             });
             page.table(Table::new(["Category", "At the peak", "Share", "Own peak"], rows).dispensable(&["Own peak"]));
         }
-        _ => page.paragraph(
-            "Categories are unknown: the input has no tags, stacks, or addresses with operators to tell them by.",
-        ),
+        _ => page.paragraph("Categories are unknown: the input has no tags, stacks or operators to tell them by."),
     }
-    if memory.untraced_bytes > 0 && memory.categories.is_some() {
-        page.paragraph(format!(
-            "Other includes {} allocated before the capture began, usually the weights and the optimizer's state. \
-             To tell those apart, start profiling before the model is built.",
-            units::bytes(memory.untraced_bytes as f64)
-        ));
+    if let Some(text) = caveat(memory, format) {
+        page.paragraph(text);
     }
     let rows = memory.contributors.iter().map(|row| {
         [
@@ -125,4 +121,18 @@ fn details(page: &mut Page, memory: &DeviceMemory) {
     });
     let table = Table::new(["At the peak", "Blocks", "Category", "Allocated by"], rows);
     page.table(table.without("Category", memory.categories.is_none()).dispensable(&["Blocks"]));
+}
+
+/// What the categories leave out, and how to see it.
+fn caveat(memory: &DeviceMemory, format: &str) -> Option<String> {
+    let lacks_weights = memory.categories? == "inferred" && memory.category_peaks?.weights == 0;
+    let older =
+        format!("Other includes {} allocated before the capture began", Cell::bytes(memory.untraced_bytes).words());
+    let advice = if format.contains("torch") { SEE_WEIGHTS } else { "" };
+    match (memory.untraced_bytes > 0, lacks_weights) {
+        (true, true) => Some(format!("{older}, usually the weights and the optimizer's state.{advice}")),
+        (true, false) => Some(older + "."),
+        (false, true) => Some(format!("No weights were recognised, so 0 B is not their size.{advice}")),
+        (false, false) => None,
+    }
 }

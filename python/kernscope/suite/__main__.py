@@ -46,7 +46,10 @@ def list_of(parse: Callable[[str], T]) -> Callable[[str], list[T]]:
 def parser() -> argparse.ArgumentParser:
     plain = argparse.RawDescriptionHelpFormatter
     top = argparse.ArgumentParser(
-        "python -m kernscope.suite", description="Train and trace the TBD workloads.", epilog=EXAMPLES, formatter_class=plain
+        "python -m kernscope.suite",
+        description="Train and trace the TBD workloads.",
+        epilog=EXAMPLES,
+        formatter_class=plain,
     )
     commands = top.add_subparsers(dest="command", required=True)
     commands.add_parser("list", help="list the workloads")
@@ -54,19 +57,30 @@ def parser() -> argparse.ArgumentParser:
     add = run.add_argument
     add("workloads", nargs="+", choices=[*WORKLOADS, "all"], metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)}, or all")
     add("-o", "--output", type=Path, default=Path("runs"), metavar="DIR", help="where the runs go (default: runs)")
-    add("--size", choices=["full", "tiny"], default="full", help="published dimensions, or seconds on a CPU (default: full)")
+    add(
+        "--size",
+        choices=["full", "tiny"],
+        default="full",
+        help="published dimensions, or seconds on a CPU (default: full)",
+    )
     add("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
-    add("--capture", choices=["torch", "record"], default="torch", help="torch.profiler (default) or `kernscope record`")
+    add(
+        "--capture", choices=["torch", "record"], default="torch", help="torch.profiler (default) or `kernscope record`"
+    )
     add("--counters", action="store_true", help="measure FP32 utilization in an extra pass under Nsight Compute")
     add("--images", type=Path, metavar="DIR", help="train the image models on the files in this folder")
     add("--warmup", type=at_least(0), default=Settings.warmup, metavar="N", help="steps to skip (default: %(default)s)")
     add("--steps", type=at_least(1), default=Settings.steps, metavar="N", help="steps to time (default: %(default)s)")
-    add("--threads", type=at_least(1), metavar="N", help="CPU threads of each process (default: its share of the cores)")
+    add(
+        "--threads", type=at_least(1), metavar="N", help="CPU threads of each process (default: its share of the cores)"
+    )
     add("--seed", type=at_least(0), default=Settings.seed, metavar="N", help="for weights and data (default: 0)")
     add = run.add_argument_group("what to sweep; every combination is run").add_argument
     add("--batch-sizes", type=list_of(at_least(1)), metavar="N,...", help="for each process (default: the workload's)")
     add("--precisions", type=list_of(precision), default=["fp32"], metavar="P,...", help=", ".join(PRECISIONS))
-    add("--processes", type=list_of(at_least(1)), default=[1], metavar="N,...", help="data-parallel ranks, one to a GPU")
+    add(
+        "--processes", type=list_of(at_least(1)), default=[1], metavar="N,...", help="data-parallel ranks, one to a GPU"
+    )
     add("--workers", type=list_of(at_least(0)), metavar="N,...", help="loader workers that decode image files")
     add("--repeats", type=at_least(1), default=1, metavar="N", help="runs of each combination (default: 1)")
     return top

@@ -33,7 +33,11 @@ class ImageFiles(Dataset[tuple[Tensor, int]]):
         folders = sorted({path.parent for path in self._paths})
         self._classes = {folder: index % workload.classes for index, folder in enumerate(folders)}
         self._augment = transforms.Compose(
-            [transforms.RandomResizedCrop(workload.image_shape), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
+            [
+                transforms.RandomResizedCrop(workload.image_shape),
+                transforms.RandomHorizontalFlip(),
+                transforms.ToTensor(),
+            ]
         )
 
     def __len__(self) -> int:

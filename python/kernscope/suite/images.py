@@ -25,6 +25,8 @@ def generate_jpegs(folder: Path, seed: int) -> None:
         path = folder / f"class{index % GENERATED_CLASSES}" / f"{index}.jpg"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            noise = Image.frombytes("RGB", (width, height), random.Random(f"{seed} {index}").randbytes(width * height * 3))
+            noise = Image.frombytes(
+                "RGB", (width, height), random.Random(f"{seed} {index}").randbytes(width * height * 3)
+            )
             with drafted(path) as draft:
                 noise.resize(GENERATED_SIZE, Image.Resampling.BICUBIC).save(draft, quality=90)

@@ -36,7 +36,9 @@ class Training:
         torch.manual_seed(settings.seed + 1 + rank)
         count, pinned = settings.batch_size * self.workload.batches_per_step, settings.device == "cuda"
         if settings.images and isinstance(self.workload, ImageWorkload):
-            self._batches = data.image_batches(self.workload, count, pinned, Path(settings.images), settings.workers or 0)
+            self._batches = data.image_batches(
+                self.workload, count, pinned, Path(settings.images), settings.workers or 0
+            )
         else:
             self._batches = data.synthetic_batches(self.workload, count, pinned)
 
@@ -78,14 +80,15 @@ class Training:
         import nvtx
 
         self._warm_up()
+        batch = next(self._batches)
         with nvtx.annotate(TIMED_RANGE):
             for _ in range(self.settings.steps):
-                start_s = time.perf_counter()
-                with nvtx.annotate("DataLoader.__next__"):
-                    batch = next(self._batches)
-                size = self.workload.size(batch)
+                start_s, size = time.perf_counter(), self.workload.size(batch)
+                # A step's size must be known when it begins, so each fetches the batch of the next.
                 with kernscope.step(size, unit=self.workload.unit):
                     self._train_on(batch)
+                    with nvtx.annotate("next_batch"):
+                        batch = next(self._batches)
                 self.steps.append(Step(size, start_s, time.perf_counter()))
             self._wait_for_device()
 

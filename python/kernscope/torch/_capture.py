@@ -13,8 +13,8 @@ from torch.profiler import ProfilerActivity
 
 from kernscope._binary import KernscopeWarning
 from kernscope._files import PathLike
-from kernscope._step import checked_size
-from kernscope.torch._cpu import CpuClock
+from kernscope._step import range_name
+from kernscope.torch._cpu import CpuClock, machine_id
 from kernscope.torch._export import export
 from kernscope.torch._memory import MemoryProbe
 
@@ -36,7 +36,7 @@ class Capture:
         self._window_end = self._window_start + steps
         self._finished_steps: int | None = None
         self._cpu = CpuClock()
-        self._steps: list[dict[str, Any]] = []
+        self._cpu_laps: list[dict[str, Any]] = []
         self._allocations: list[dict[str, Any]] = []
         self._profiler = torch.profiler.profile(
             activities=[ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * torch.cuda.is_available(),
@@ -55,10 +55,10 @@ class Capture:
             raise RuntimeError("call step() inside `with kernscope.torch.profile(...) as capture:`")
         if self.done:
             return
-        size = self._batch_size if samples is None else checked_size(samples)
-        cpu_time_ns = self._cpu.lap_ns()
+        name = range_name(self._batch_size if samples is None else samples, self._unit)
         if self._finished_steps >= self._window_start:
-            self._steps.append({"step": self._profiler.step_num, "size": size, "cpu_time_ns": cpu_time_ns})
+            with torch.profiler.record_function(name):
+                self._cpu_laps.append(self._cpu.lap())
         if self._finished_steps >= self._profiler_start:
             self._profiler.step()
         self._begin_step(self._finished_steps + 1)
@@ -75,17 +75,16 @@ class Capture:
                 self._allocations = self._probe.allocations()
             self._profiler.start()
         elif number == self._window_start:
-            self._cpu.lap_ns()
+            self._cpu.lap()
         elif number == self._window_end:
             self._profiler.stop()
             self._write()
 
     def _write(self) -> None:
         facts = {
-            "batch_size": self._batch_size,
-            "unit": self._unit,
+            "machine_id": machine_id(),
             "cpu_count": os.cpu_count(),
-            "steps": self._steps,
+            "cpu": self._cpu_laps,
             "allocations": self._allocations,
         }
         export(self._profiler, facts, self._path, None if self.done else self._profiler.step_num)
@@ -106,9 +105,11 @@ class Capture:
         elif self._probe and finished >= self._memory_start:
             self._probe.stop()
         if error is None:
-            if self._steps:
+            if self._cpu_laps:
                 self._write()
-            outcome = f"{self._path} has {len(self._steps)} timed steps" if self._steps else "no trace was written"
+            outcome = (
+                f"{self._path} has {len(self._cpu_laps)} timed steps" if self._cpu_laps else "no trace was written"
+            )
             message = f"the loop ended after {finished} of the {self._window_end} steps of the capture, so {outcome}"
             warnings.warn(KernscopeWarning(message, "short_capture"), stacklevel=2)
 
