@@ -1,6 +1,7 @@
 //! Tests that run the binary. They are one crate, because each crate has to link Polars.
 
 mod bad_input;
+mod cache;
 mod convert;
 mod explain;
 mod frameworks;

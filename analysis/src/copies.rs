@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kernscope_ingest::{CopyDirection, GpuKind, MemoryKind};
+use kernscope_ingest::{CopyDirection, Detail, GpuKind, MemoryKind};
 use polars::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::frame::{integers, known_integers};
@@ -15,7 +15,7 @@ use crate::units::{add_known, ratio};
 use crate::warning::Warning;
 
 /// How many there were of something, and how long they took together.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Totals {
     /// How many.
@@ -38,7 +38,7 @@ impl Totals {
 }
 
 /// [`Totals`] of copies, with their size.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CopyTotals {
     /// How many, and for how long.
@@ -99,7 +99,7 @@ pub struct Copies;
 type Route = (Option<CopyDirection>, Option<MemoryKind>, Option<MemoryKind>);
 
 /// The copies and memsets of one source.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Transfers {
     copies: Vec<(Route, CopyTotals)>,
     memsets: Vec<(Route, CopyTotals)>,
@@ -142,8 +142,8 @@ impl Analysis for Copies {
     type Part = Transfers;
     type Output = CopyTable;
 
-    fn gpu_only(&self) -> bool {
-        true
+    fn detail(&self) -> Detail {
+        Detail::GpuWork
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<Transfers> {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kernscope_ingest::GpuKind;
-use serde::Serialize;
+use kernscope_ingest::{Detail, GpuKind};
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::kernels::{KernelTable, Kernels, Tallies};
+use crate::label::{self, Label};
 use crate::names::match_names;
 use crate::run::Analysis;
 use crate::scope::Scope;
@@ -86,7 +87,7 @@ pub struct CounterTable {
     #[serde(flatten)]
     pub units: UnitUse,
     /// `nvprof`, `ncu`, or `nvml` for samples.
-    pub fp32_source: Option<&'static str>,
+    pub fp32_source: Option<Label>,
     /// The share of kernel time that FP32 utilization was measured for.
     pub fp32_measured_share: Option<f64>,
     /// Each measured kernel, longest total first.
@@ -107,7 +108,7 @@ impl CounterTable {
 pub struct Counters;
 
 /// A mean over launches: by duration if all have one, and otherwise plain.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Mean {
     launches: f64,
     sum: f64,
@@ -137,10 +138,11 @@ impl Mean {
 }
 
 /// The counters of one source, by kernel.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Measurements {
     kernels: BTreeMap<String, [Mean; 4]>,
-    fp32_source: Option<&'static str>,
+    #[serde(deserialize_with = "label::optional")]
+    fp32_source: Option<Label>,
 }
 
 impl Measurements {
@@ -244,8 +246,8 @@ impl Analysis for Counters {
     type Part = (Measurements, Tallies);
     type Output = CounterTable;
 
-    fn gpu_only(&self) -> bool {
-        true
+    fn detail(&self) -> Detail {
+        Detail::GpuWork
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use kernscope_ingest::GpuKind;
-use serde::Serialize;
+use kernscope_ingest::{Detail, GpuKind};
+use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::intervals::{IntervalSet, Span};
 use crate::run::Analysis;
 use crate::scope::Scope;
 use crate::source::SourceInfo;
+use crate::spill::Spilled;
 use crate::units::ratio;
 use crate::warning::Warning;
 
@@ -40,37 +41,18 @@ impl Activity {
             };
             list.push(Span::new(row.start_ns, row.end_ns));
         }
-        let activity = |spans: [Vec<Span>; 3]| {
-            let ran_kernel = !spans[0].is_empty() || !spans[1].is_empty();
-            let [compute, communication, transfers] = spans.map(IntervalSet::from_iter);
-            Activity { kernels: compute.union(&communication), compute, communication, transfers, ran_kernel }
-        };
-        spans.into_iter().map(|(device, spans)| (device, activity(spans))).collect()
+        spans.into_iter().map(|(device, spans)| (device, Self::from_spans(spans))).collect()
     }
 
-    /// The part inside `window`, on a clock that is `offset_ns` ahead.
-    fn excerpt(&self, window: Span, offset_ns: i64) -> Activity {
-        let cut = |set: &IntervalSet| set.within(window).map(|span| span.shifted(offset_ns)).collect();
-        Activity {
-            compute: cut(&self.compute),
-            communication: cut(&self.communication),
-            kernels: cut(&self.kernels),
-            transfers: cut(&self.transfers),
-            ran_kernel: self.ran_kernel,
-        }
-    }
-
-    fn join(&mut self, other: &Activity) {
-        self.compute = self.compute.union(&other.compute);
-        self.communication = self.communication.union(&other.communication);
-        self.kernels = self.kernels.union(&other.kernels);
-        self.transfers = self.transfers.union(&other.transfers);
-        self.ran_kernel |= other.ran_kernel;
+    fn from_spans(spans: [Vec<Span>; 3]) -> Self {
+        let ran_kernel = !spans[0].is_empty() || !spans[1].is_empty();
+        let [compute, communication, transfers] = spans.map(IntervalSet::from_iter);
+        Self { kernels: compute.union(&communication), compute, communication, transfers, ran_kernel }
     }
 }
 
 /// How busy one GPU was in its window.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeviceUse {
     /// The index of its source.
@@ -127,19 +109,21 @@ impl DeviceUse {
 pub struct Devices;
 
 /// One GPU of one source.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct DevicePart {
     alone: DeviceUse,
+    ran_kernel: bool,
     /// Kept only for a GPU that can be recognised in another source.
     shareable: Option<Shareable>,
 }
 
 /// Times here are Unix times.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Shareable {
     uuid: String,
     window: Span,
-    activity: Activity,
+    /// Compute, communication and transfers, inside the window.
+    activity: [Spilled; 3],
 }
 
 pub(crate) fn device_name(scope: &Scope<'_>, device: i32) -> Option<String> {
@@ -160,10 +144,12 @@ pub(crate) fn measure_all(scope: &Scope<'_>, window: Span) -> Vec<DevicePart> {
         let shareable = uuid.zip(trace.source.clock_origin_ns).map(|(uuid, origin_ns)| Shareable {
             uuid: trace.text(uuid).to_owned(),
             window: window.shifted(origin_ns),
-            activity: activity.excerpt(window, origin_ns),
+            activity: [&activity.compute, &activity.communication, &activity.transfers]
+                .map(|set| Spilled::new(set.within(window).map(|span| span.shifted(origin_ns)))),
         });
         DevicePart {
             alone: DeviceUse { name: device_name(scope, device), ..DeviceUse::measure(device, activity, window) },
+            ran_kernel: activity.ran_kernel,
             shareable,
         }
     };
@@ -172,11 +158,11 @@ pub(crate) fn measure_all(scope: &Scope<'_>, window: Span) -> Vec<DevicePart> {
 
 /// Lists the GPUs of all sources. Sources that used one GPU in overlapping windows share one
 /// union; runs that merely followed each other on it stay apart.
-pub(crate) fn join_shared(parts: Vec<Vec<DevicePart>>) -> Vec<DeviceUse> {
+pub(crate) fn join_shared(parts: Vec<Vec<DevicePart>>) -> Result<Vec<DeviceUse>> {
     let (mut devices, mut shareable) = (Vec::new(), Vec::new());
     for (source, parts) in parts.into_iter().enumerate() {
         for part in parts {
-            let alone = DeviceUse { source, ..part.alone };
+            let alone = DeviceUse { source, ran_kernel: part.ran_kernel, ..part.alone };
             match part.shareable {
                 Some(shared) => shareable.push((shared, alone)),
                 None => devices.push(alone),
@@ -184,32 +170,44 @@ pub(crate) fn join_shared(parts: Vec<Vec<DevicePart>>) -> Vec<DeviceUse> {
         }
     }
     shareable.sort_by(|(a, _), (b, _)| (&a.uuid, a.window).cmp(&(&b.uuid, b.window)));
-    shareable.dedup_by(|(next, next_use), (kept, kept_use)| {
-        let shares = next.uuid == kept.uuid && next.window.overlap(kept.window).is_some();
-        if shares {
-            kept.window = kept.window.hull(next.window);
-            kept.activity.join(&next.activity);
-            if next_use.source < kept_use.source {
-                (next_use.source, kept_use.source, kept_use.device) =
-                    (kept_use.source, next_use.source, next_use.device);
-            }
-            kept_use.shared_with.push(next_use.source);
+    let mut rest = shareable.into_iter().peekable();
+    while let Some(first) = rest.next() {
+        let (uuid, mut window) = (first.0.uuid.clone(), first.0.window);
+        let mut users = vec![first];
+        while let Some(next) = rest.next_if(|(next, _)| next.uuid == uuid && next.window.overlap(window).is_some()) {
+            window = window.hull(next.0.window);
+            users.push(next);
         }
-        shares
-    });
-    devices.extend(shareable.into_iter().map(|(shared, DeviceUse { source, device, name, shared_with, .. })| {
-        DeviceUse { source, name, shared_with, ..DeviceUse::measure(device, &shared.activity, shared.window) }
-    }));
+        users.sort_by_key(|(_, alone)| alone.source);
+        devices.push(if users.len() == 1 { users.remove(0).1 } else { measure_together(&users, window)? });
+    }
     devices.sort_by_key(|device| (device.source, device.device));
-    devices
+    Ok(devices)
+}
+
+/// One GPU under the work of all its `users`, in the name of the first.
+fn measure_together(users: &[(Shareable, DeviceUse)], window: Span) -> Result<DeviceUse> {
+    let mut spans: [Vec<Span>; 3] = Default::default();
+    for (shared, _) in users {
+        for (all, own) in spans.iter_mut().zip(&shared.activity) {
+            let lost =
+                |error| Error::Unanswerable(format!("a temporary file cannot be read back: {error}. Check TMPDIR."));
+            all.extend(own.restore().map_err(lost)?.spans());
+        }
+    }
+    let activity =
+        Activity { ran_kernel: users.iter().any(|(_, alone)| alone.ran_kernel), ..Activity::from_spans(spans) };
+    let DeviceUse { source, device, name, .. } = users[0].1.clone();
+    let shared_with = users[1..].iter().map(|(_, alone)| alone.source).collect();
+    Ok(DeviceUse { source, name, shared_with, ..DeviceUse::measure(device, &activity, window) })
 }
 
 impl Analysis for Devices {
     type Part = Vec<DevicePart>;
     type Output = Vec<DeviceUse>;
 
-    fn gpu_only(&self) -> bool {
-        true
+    fn detail(&self) -> Detail {
+        Detail::GpuWork
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {
@@ -217,6 +215,6 @@ impl Analysis for Devices {
     }
 
     fn merge(&self, parts: Vec<Self::Part>, _: &[SourceInfo], _: &mut Vec<Warning>) -> Result<Vec<DeviceUse>> {
-        Ok(join_shared(parts))
+        join_shared(parts)
     }
 }

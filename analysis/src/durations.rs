@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kernscope_ingest::GpuKind;
+use kernscope_ingest::{Detail, GpuKind};
 use regex::Regex;
 
 use crate::error::Result;
@@ -51,8 +51,8 @@ impl Analysis for Durations {
     /// Every bin from the first that holds a kernel to the last.
     type Output = Vec<DurationBin>;
 
-    fn gpu_only(&self) -> bool {
-        true
+    fn detail(&self) -> Detail {
+        Detail::GpuWork
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<Tally> {

@@ -12,6 +12,13 @@ use crate::warning::Warning;
 /// function is also called for a trace that later proves to repeat another.
 pub struct EachTrace<F>(pub F);
 
+/// Functions cannot be told apart, so each needs a [`Cached`](crate::Cached) folder of its own.
+impl<F> std::fmt::Debug for EachTrace<F> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("EachTrace")
+    }
+}
+
 impl<T: Send, F: Fn(&Trace) -> std::result::Result<T, String> + Sync> Analysis for EachTrace<F> {
     type Part = T;
     type Output = Vec<T>;

@@ -15,6 +15,9 @@ pub enum Error {
     /// The inputs were read, but do not hold what was asked for.
     #[error("{0}")]
     Unanswerable(String),
+    /// A result could not be saved.
+    #[error("{0}")]
+    Unwritable(String),
     /// A query failed, which no input should cause.
     #[error("a query failed: {0}. Please report this as a bug.")]
     Query(String),

@@ -1,7 +1,7 @@
 //! The verdict: what holds a run back, by the time at stake, with evidence and one thing to try.
 
 use kernscope_ingest::{GpuKind, MemoryKind};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::devices::{Activity, DeviceUse};
 use crate::flops::names_tensor_cores;
@@ -44,7 +44,7 @@ pub struct Finding {
 }
 
 /// What one GPU lost time to; or a host without one, which can only wait for input.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Losses {
     has_gpu: bool,
     window_ns: i64,

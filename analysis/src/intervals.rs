@@ -1,7 +1,9 @@
 //! Interval arithmetic, on which busy time, overlap and idle time all rest.
 
+use serde::{Deserialize, Serialize};
+
 /// The time from `start_ns` up to, but not including, `end_ns`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Span {
     pub start_ns: i64,
     pub end_ns: i64,

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use kernscope_ingest::{GpuKind, Text};
+use kernscope_ingest::{Detail, GpuKind, Text};
 use polars::prelude::*;
 use regex::Regex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::copies::Totals;
 use crate::error::Result;
@@ -82,7 +82,7 @@ pub struct KernelTable {
 }
 
 /// What is known so far of one group's durations.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Tally {
     count: i64,
     total_ns: Option<i64>,
@@ -120,7 +120,7 @@ impl Tally {
 }
 
 /// The kernel groups of one source, or of several.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Tallies {
     all: Totals,
     groups: HashMap<String, Tally>,
@@ -225,8 +225,8 @@ impl Analysis for Kernels {
     type Part = Tallies;
     type Output = KernelTable;
 
-    fn gpu_only(&self) -> bool {
-        !matches!(self.by, GroupBy::Operator | GroupBy::Range)
+    fn detail(&self) -> Detail {
+        if matches!(self.by, GroupBy::Operator | GroupBy::Range) { Detail::Everything } else { Detail::GpuWork }
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<Tallies> {

@@ -4,6 +4,7 @@
 //! results, so a thousand ranks need the memory of a few. [`analyse`] runs one over a set of
 //! inputs; a pair of analyses is an analysis too, and shares one reading of them.
 
+mod cache;
 mod checks;
 mod copies;
 mod counters;
@@ -18,6 +19,7 @@ mod frame;
 mod idle;
 mod intervals;
 mod kernels;
+mod label;
 mod lanes;
 mod launches;
 mod memory;
@@ -26,9 +28,11 @@ mod nesting;
 mod owners;
 mod phases;
 mod ranks;
+mod repeats;
 mod run;
 mod scope;
 mod source;
+mod spill;
 mod statistics;
 mod steps;
 mod summary;
@@ -36,6 +40,7 @@ pub mod units;
 mod utilization;
 mod warning;
 
+pub use cache::{Cacheable, Cached};
 pub use copies::{Copies, CopyGroup, CopyTable, CopyTotals, Totals};
 pub use counters::{CounterTable, Counters, MeasuredKernel, UnitUse};
 pub use cpu::{Cpu, CpuReport, CpuSeries, CpuUse, Energy, SelfTime, ThreadLoad};

@@ -1,12 +1,13 @@
 //! Reads a set of inputs as one run, and takes an analysis through each source.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use kernscope_ingest::{Location, ReadError, ReadOptions, SourceKind};
+use kernscope_ingest::{Detail, Location, ReadError, ReadOptions, SourceKind};
 
 use crate::checks;
 use crate::error::{Error, Result};
+use crate::repeats::Captures;
 use crate::scope::{Scope, Selection};
 use crate::source::SourceInfo;
 use crate::units::counted;
@@ -19,9 +20,9 @@ pub trait Analysis: Sync {
     /// The answer.
     type Output;
 
-    /// Whether GPU work is all that it looks at, which lets readers skip the host's events.
-    fn gpu_only(&self) -> bool {
-        false
+    /// How much of each input it looks at, which lets readers skip the rest.
+    fn detail(&self) -> Detail {
+        Detail::Everything
     }
 
     /// Looks at one source.
@@ -40,8 +41,8 @@ impl<A: Analysis, B: Analysis> Analysis for (A, B) {
     type Part = (A::Part, B::Part);
     type Output = (A::Output, B::Output);
 
-    fn gpu_only(&self) -> bool {
-        self.0.gpu_only() && self.1.gpu_only()
+    fn detail(&self) -> Detail {
+        self.0.detail().max(self.1.detail())
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {
@@ -95,16 +96,48 @@ impl<T> Analysed<T> {
     }
 }
 
-struct SourcePart<P> {
-    info: SourceInfo,
-    part: P,
-    warnings: Vec<Warning>,
+/// What is kept of one source.
+pub(crate) struct SourcePart<P> {
+    pub info: SourceInfo,
+    pub part: P,
+    pub warnings: Vec<Warning>,
 }
+
+pub(crate) type Outcome<P> = Result<Vec<SourcePart<P>>>;
 
 /// Reads the inputs, a few at a time, and answers `analysis` for them as one run.
 pub fn analyse<A: Analysis>(inputs: &Inputs, selection: &Selection, analysis: &A) -> Result<Analysed<A::Output>> {
+    merge(inputs, selection, analysis, each_location(inputs, |location| examine(location, inputs, selection, analysis)))
+}
+
+/// The half of the work that needs only one input.
+pub(crate) fn examine<A: Analysis>(
+    location: &Location,
+    inputs: &Inputs,
+    selection: &Selection,
+    analysis: &A,
+) -> Outcome<A::Part> {
+    let mut options = inputs.options.clone();
+    options.detail = analysis.detail().max(selection.detail());
+    let examine_source = |trace| {
+        let scope = Scope::new(&trace, selection)?;
+        let info = SourceInfo::of(&scope);
+        checks::run(&scope, &info);
+        let part = analysis.part(&scope)?;
+        Ok(SourcePart { info, part, warnings: scope.into_warnings() })
+    };
+    kernscope_ingest::read(location, &options)?.into_iter().map(examine_source).collect()
+}
+
+/// The other half, given the outcome of each location.
+pub(crate) fn merge<A: Analysis>(
+    inputs: &Inputs,
+    selection: &Selection,
+    analysis: &A,
+    outcomes: Vec<Outcome<A::Part>>,
+) -> Result<Analysed<A::Output>> {
     let mut warnings = Vec::new();
-    let found = keep_readable(inputs, read_all(inputs, selection, analysis), &mut warnings)?;
+    let found = keep_readable(inputs, outcomes, &mut warnings)?;
     let (mut sources, mut parts) = (Vec::new(), Vec::new());
     for (index, source) in drop_repeats(found, &mut warnings).into_iter().enumerate() {
         warnings.extend(source.warnings.into_iter().map(|warning| Warning { source: Some(index), ..warning }));
@@ -117,22 +150,11 @@ pub fn analyse<A: Analysis>(inputs: &Inputs, selection: &Selection, analysis: &A
     Ok(Analysed { sources, result, warnings })
 }
 
-type Outcome<P> = Result<Vec<SourcePart<P>>>;
-
 /// The outcome of each location, in order, up to the first fatal one at least.
-fn read_all<A: Analysis>(inputs: &Inputs, selection: &Selection, analysis: &A) -> Vec<Outcome<A::Part>> {
-    let mut options = inputs.options.clone();
-    options.gpu_only = analysis.gpu_only() && !selection.needs_host();
-    let read_one = |location: &Location| -> Outcome<A::Part> {
-        let examine = |trace| {
-            let scope = Scope::new(&trace, selection)?;
-            let info = SourceInfo::of(&scope);
-            checks::run(&scope, &info);
-            let part = analysis.part(&scope)?;
-            Ok(SourcePart { info, part, warnings: scope.into_warnings() })
-        };
-        kernscope_ingest::read(location, &options)?.into_iter().map(examine).collect()
-    };
+pub(crate) fn each_location<T: Send>(
+    inputs: &Inputs,
+    read_one: impl Fn(&Location) -> Result<T> + Sync,
+) -> Vec<Result<T>> {
     let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     let work = || {
         let mut outcomes = Vec::new();
@@ -219,22 +241,16 @@ fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
 
 fn drop_repeats<P>(found: Vec<SourcePart<P>>, warnings: &mut Vec<Warning>) -> Vec<SourcePart<P>> {
     let mut kept: Vec<SourcePart<P>> = Vec::new();
-    let mut by_family: HashMap<Option<i64>, Vec<usize>> = HashMap::new();
+    let mut captures = Captures::default();
     let mut repeats = Vec::new();
     for source in found {
-        let candidates = by_family.entry(source.info.signature.family()).or_default();
-        match candidates.iter().find(|&&index| source.info.repeats(&kept[index].info)) {
-            Some(&index) => {
-                // The binary form is never capped, and has the memory events and the GPUs' properties.
-                let is_richer = source.info.format == "xplane" && kept[index].info.format == "xprof-json";
-                let dropped = if is_richer { std::mem::replace(&mut kept[index], source) } else { source };
-                repeats.push(format!("{} repeats {}", dropped.info.path, kept[index].info.path));
-            }
-            None => {
-                candidates.push(kept.len());
-                kept.push(source);
-            }
-        }
+        let Some(index) = captures.earlier_copy(&source.info) else {
+            kept.push(source);
+            continue;
+        };
+        let is_richer = source.info.facts.signature.is_richer_than(&kept[index].info.facts.signature);
+        let dropped = if is_richer { std::mem::replace(&mut kept[index], source) } else { source };
+        repeats.push(format!("{} repeats {}", dropped.info.path, kept[index].info.path));
     }
     if !repeats.is_empty() {
         let message = format!("A capture that is given twice counts once: {}.", some_of(repeats.into_iter()));
@@ -245,7 +261,7 @@ fn drop_repeats<P>(found: Vec<SourcePart<P>>, warnings: &mut Vec<Warning>) -> Ve
 
 /// A mistyped `--device` would otherwise read as a GPU that did nothing.
 fn refuse_absent_devices(sources: &[SourceInfo], selection: &Selection) -> Result<()> {
-    let active: BTreeSet<i32> = sources.iter().flat_map(|source| &source.active_devices).copied().collect();
+    let active: BTreeSet<i32> = sources.iter().flat_map(|source| &source.facts.active_devices).copied().collect();
     let Some(absent) = selection.devices.iter().find(|device| !active.is_empty() && !active.contains(device)) else {
         return Ok(());
     };
@@ -257,11 +273,11 @@ fn refuse_absent_devices(sources: &[SourceInfo], selection: &Selection) -> Resul
 /// timeline describes the same work again.
 fn choose_timed_sources(sources: &mut [SourceInfo]) {
     let has_timeline = sources.iter().any(|source| source.window_ns.is_some());
-    let has_summary = sources.iter().any(|source| source.source_kind == SourceKind::Summary);
+    let has_summary = sources.iter().any(|source| source.kind == SourceKind::Summary.label());
     for source in sources {
-        source.adds_time = match source.source_kind {
-            SourceKind::Summary => !has_timeline,
-            SourceKind::MetricRun => !has_timeline && !has_summary,
+        source.adds_time = match source.kind {
+            kind if kind == SourceKind::Summary.label() => !has_timeline,
+            kind if kind == SourceKind::MetricRun.label() => !has_timeline && !has_summary,
             _ => true,
         };
     }

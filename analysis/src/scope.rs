@@ -1,9 +1,9 @@
 //! One source, seen through what the user selected.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use kernscope_ingest::{GpuKind, GpuRow, SourceKind, Text, TotalRow, Trace};
+use kernscope_ingest::{Detail, GpuKind, GpuRow, SourceKind, Text, TotalRow, Trace};
 use polars::prelude::*;
 use regex::Regex;
 
@@ -42,9 +42,9 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Whether the window depends on the host's events.
-    pub(crate) fn needs_host(&self) -> bool {
-        self.steps.is_some()
+    /// What it takes to find the window.
+    pub(crate) fn detail(&self) -> Detail {
+        if self.steps.is_some() { Detail::Timeline } else { Detail::GpuWork }
     }
 
     pub(crate) fn has_device(&self, device: i32) -> bool {
@@ -144,6 +144,17 @@ impl<'a> Scope<'a> {
             waits.peek().is_some().then(|| waits.map(|range| Span::new(range.start_ns, range.end_ns)).collect())
         };
         self.input_waits.get_or_init(find).as_ref()
+    }
+
+    /// Every GPU with work on the timeline, selected or not.
+    pub(crate) fn gpu_devices(&self) -> BTreeSet<i32> {
+        let (mut devices, mut latest) = (BTreeSet::new(), None);
+        for device in self.trace.gpu.rows().map(|row| row.device) {
+            if latest.replace(device) != Some(device) {
+                devices.insert(device);
+            }
+        }
+        devices
     }
 
     pub(crate) fn is_timeline(&self) -> bool {

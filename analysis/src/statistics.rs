@@ -21,7 +21,13 @@ pub(crate) fn median(values: impl Iterator<Item = i64>) -> Option<f64> {
 pub(crate) fn robust_deviation(values: &[i64]) -> Option<f64> {
     const MAD_TO_DEVIATION: f64 = 1.4826;
     let middle = median(values.iter().copied())?;
-    Some(MAD_TO_DEVIATION * median(values.iter().map(|&value| (value as f64 - middle).abs() as i64))?)
+    // A few values look closer together than they are (Croux and Rousseeuw, 1992).
+    let small_sample_factor = values.len() as f64 / (values.len() as f64 - 0.8);
+    Some(
+        small_sample_factor
+            * MAD_TO_DEVIATION
+            * median(values.iter().map(|&value| (value as f64 - middle).abs() as i64))?,
+    )
 }
 
 /// The 97.5th percentile of Student's t distribution: exact for 1 to 4 degrees of freedom, and
@@ -35,6 +41,7 @@ pub(crate) fn student_t_975(degrees_of_freedom: f64) -> f64 {
         (Z.powi(3) + Z) / 4.0,
         (5.0 * Z.powi(5) + 16.0 * Z.powi(3) + 3.0 * Z) / 96.0,
         (3.0 * Z.powi(7) + 19.0 * Z.powi(5) + 17.0 * Z.powi(3) - 15.0 * Z) / 384.0,
+        (79.0 * Z.powi(9) + 776.0 * Z.powi(7) + 1482.0 * Z.powi(5) - 1920.0 * Z.powi(3) - 945.0 * Z) / 92_160.0,
     ];
     Z + terms.iter().rev().fold(0.0, |sum, term| (sum + term) / degrees_of_freedom)
 }

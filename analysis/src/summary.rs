@@ -1,7 +1,7 @@
 //! The run on one screen.
 
-use kernscope_ingest::Quantity;
-use serde::Serialize;
+use kernscope_ingest::{Detail, Quantity};
+use serde::{Deserialize, Serialize};
 
 use crate::copies::{Copies, CopyTotals, Totals, Transfers};
 use crate::counters::{self, CounterTable, Measurements, UnitUse};
@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::findings::{self, Finding, Losses};
 use crate::intervals::{IntervalSet, Span};
 use crate::kernels::{Kernels, Tallies};
-use crate::memory::{ByCategory, Memory, MemoryReport};
+use crate::label::{self, Label};
+use crate::memory::{ByCategory, Memory};
 use crate::ranks::{RankParts, Ranks};
 use crate::run::Analysis;
 use crate::scope::Scope;
@@ -48,7 +49,7 @@ pub struct TopKernel {
 }
 
 /// Every step of the first source that has any, steady or not.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StepCount {
     /// How many.
@@ -60,7 +61,7 @@ pub struct StepCount {
 }
 
 /// The steps that the rates use: the steady ones, unless the user chose others.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Steady {
     /// The first one's number, in the first source that has steps.
@@ -76,7 +77,7 @@ pub struct Steady {
 }
 
 /// The memory of the GPU with the highest peak.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PeakMemory {
     /// The most in use at once.
@@ -84,7 +85,8 @@ pub struct PeakMemory {
     /// Whether that lacks what was allocated before the capture.
     pub relative: Option<bool>,
     /// `measured` or `inferred`.
-    pub categories: Option<&'static str>,
+    #[serde(deserialize_with = "label::optional")]
+    pub categories: Option<Label>,
     /// The parts of the peak.
     pub at_peak: Option<ByCategory>,
 }
@@ -133,7 +135,7 @@ pub struct Summary {
 }
 
 /// What the summary keeps of one source.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct SummaryPart {
     kernels: Tallies,
     copies: Transfers,
@@ -144,12 +146,25 @@ pub struct SummaryPart {
     input_wait_ns: Option<i64>,
     counters: Measurements,
     sampled: Sampled,
-    memory: MemoryReport,
+    memory: PeakMemory,
     ranks: RankParts,
     losses: Vec<Losses>,
 }
 
-const PEAKS_ONLY: Memory = Memory { top: 0, bins: 0 };
+fn peak_memory(scope: &Scope<'_>) -> Result<PeakMemory> {
+    let gpus = Memory { top: 0, bins: 0 }.part(scope)?.devices.into_iter();
+    Ok(fullest(gpus.map(|gpu| PeakMemory {
+        peak_bytes: Some(gpu.peak_bytes),
+        relative: Some(gpu.relative),
+        categories: gpu.categories,
+        at_peak: gpu.at_peak,
+    })))
+}
+
+/// The first of the highest peaks.
+fn fullest(peaks: impl IntoIterator<Item = PeakMemory>) -> PeakMemory {
+    peaks.into_iter().min_by_key(|peak| std::cmp::Reverse(peak.peak_bytes)).unwrap_or_default()
+}
 
 fn count_steps(scope: &Scope<'_>) -> (StepCount, Steady) {
     let list = scope.steps();
@@ -179,6 +194,10 @@ impl Analysis for Summarise {
     type Part = SummaryPart;
     type Output = Summary;
 
+    fn detail(&self) -> Detail {
+        Detail::Timeline
+    }
+
     fn part(&self, scope: &Scope<'_>) -> Result<SummaryPart> {
         // Inferred steps may be a small part of the run, which a verdict must not overlook.
         let covers_most = |steady: &Span| {
@@ -196,7 +215,7 @@ impl Analysis for Summarise {
             input_wait_ns: scope.input_waits().map(IntervalSet::length_ns),
             counters: Measurements::of(scope),
             sampled: Sampled::of(scope),
-            memory: PEAKS_ONLY.part(scope)?,
+            memory: peak_memory(scope)?,
             ranks: RankParts::over(scope, judged),
             losses: Losses::of(scope, judged),
         })
@@ -216,17 +235,16 @@ impl Analysis for Summarise {
         }
         let kernels = Kernels::default().merge(each!(kernels), sources, warnings)?;
         let copies = Copies.merge(each!(copies), sources, warnings)?;
-        let devices = devices::join_shared(each!(devices));
+        let devices = devices::join_shared(each!(devices))?;
         let gpu_utilization = DeviceUse::mean_utilization(&devices);
         let sampled = each!(sampled);
         let cpu = cpu_use(&sampled, Extent::Window, warnings);
         let mut counters = counters::join(each!(counters), &kernels, sources, warnings);
         add_sampled_activity(&mut counters, &sampled, gpu_utilization);
         let (steps, mut steady) = each!(steps).into_iter().find(|(steps, _)| steps.count > 0).unwrap_or_default();
-        steady.gpu_utilization = DeviceUse::mean_utilization(&devices::join_shared(each!(steady_devices)));
+        steady.gpu_utilization = DeviceUse::mean_utilization(&devices::join_shared(each!(steady_devices))?);
         steady.cpu_utilization = cpu_use(&sampled, Extent::Steady, &mut Vec::new()).and_then(|cpu| cpu.utilization);
         let ranks = Ranks.merge(each!(ranks), sources, &mut Vec::new())?;
-        let fullest = PEAKS_ONLY.merge(each!(memory), sources, warnings)?.devices.into_iter().next();
         let top = kernels.rows.iter().take(self.top);
         Ok(Summary {
             findings: findings::rank(&each!(losses).concat(), &ranks, sources),
@@ -253,12 +271,7 @@ impl Analysis for Summarise {
             fp32_measured_share: counters.fp32_measured_share,
             cpu_utilization: cpu.as_ref().and_then(|cpu| cpu.utilization),
             cpu,
-            memory: fullest.map_or_else(PeakMemory::default, |gpu| PeakMemory {
-                peak_bytes: Some(gpu.peak_bytes),
-                relative: Some(gpu.relative),
-                categories: gpu.categories,
-                at_peak: gpu.at_peak,
-            }),
+            memory: fullest(each!(memory)),
         })
     }
 }

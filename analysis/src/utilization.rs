@@ -1,5 +1,6 @@
 //! GPU utilization over time.
 
+use kernscope_ingest::Detail;
 use serde::Serialize;
 
 use crate::devices::device_name;
@@ -46,8 +47,8 @@ impl Analysis for UtilizationOverTime {
     type Part = Vec<UtilizationSeries>;
     type Output = Vec<UtilizationSeries>;
 
-    fn gpu_only(&self) -> bool {
-        true
+    fn detail(&self) -> Detail {
+        Detail::GpuWork
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {

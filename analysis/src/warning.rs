@@ -1,9 +1,9 @@
 //! What a reader of the results should know before trusting them.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Something that was skipped, or that puts a figure in doubt.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Warning {
     /// A stable name, such as `lost_records`.

@@ -1,6 +1,7 @@
 //! The `kernscope` command.
 
 mod arguments;
+mod cache;
 mod commands;
 mod figures;
 mod output;

@@ -53,6 +53,20 @@ impl Location {
         self.size_bytes
     }
 
+    /// A text that changes whenever the input does; `None` for one that cannot be read twice.
+    pub fn state(&self) -> Option<String> {
+        let file = match &self.origin {
+            Origin::File(path) if self.size_bytes.is_some() => path.clone(),
+            Origin::Store(folder) => store::manifest_path(folder),
+            _ => return None,
+        };
+        let metadata = fs::metadata(&file).ok()?;
+        Some(format!(
+            "{:?}",
+            (std::path::absolute(&file).ok()?, self.label(), metadata.len(), metadata.modified().ok()?)
+        ))
+    }
+
     /// Whether it was found in a folder, rather than named, and so may be an unrelated file.
     pub fn is_in_folder(&self) -> bool {
         self.in_folder

@@ -30,13 +30,43 @@ pub struct Source {
     pub global_batch_size: Option<i64>,
     /// Whether the input declares itself generated rather than measured.
     pub synthetic: bool,
+    /// Whether the host's events were left unread, as [`Detail::GpuWork`](crate::Detail) allows. Never stored.
+    pub host_is_skipped: bool,
+}
+
+/// One of the two forms in which a profiler saves each capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Twin {
+    /// Never capped, and with the memory events and the GPUs' properties.
+    Full,
+    /// Meant for a viewer.
+    Abridged,
 }
 
 impl Source {
+    /// Which form it is, if its profiler saves two.
+    pub fn twin(&self) -> Option<Twin> {
+        match self.format {
+            "xplane" => Some(Twin::Full),
+            "xprof-json" => Some(Twin::Abridged),
+            _ => None,
+        }
+    }
+
     /// Every field is named, so that a new one cannot be left out of the store.
     fn batch(&self) -> RecordBatch {
-        let Self { ref path, format, kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic } =
-            *self;
+        let Self {
+            ref path,
+            format,
+            kind,
+            rank,
+            world_size,
+            clock_origin_ns,
+            cpu_count,
+            global_batch_size,
+            synthetic,
+            host_is_skipped: _,
+        } = *self;
         let (mut texts, mut table) = (Interner::default(), TableBuilder::default());
         let (path, format) = (texts.intern(path), texts.intern(format));
         table.push(SourceRow {
@@ -55,7 +85,18 @@ impl Source {
 
     pub(crate) fn from_row(row: SourceRow, path: String, format: &'static str) -> Self {
         let SourceRow { kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic, .. } = row;
-        Self { path, format, kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic }
+        Self {
+            path,
+            format,
+            kind,
+            rank,
+            world_size,
+            clock_origin_ns,
+            cpu_count,
+            global_batch_size,
+            synthetic,
+            host_is_skipped: false,
+        }
     }
 }
 

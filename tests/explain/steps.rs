@@ -84,7 +84,7 @@ fn phases_add_up_and_the_batch_size_is_estimated_from_shapes() {
         };
         assert_eq!(parts("kernel_phases").iter().sum::<i64>(), row["kernel_total_ns"]);
         assert_eq!(parts("host_phases").iter().sum::<i64>(), row["host_ns"]);
-        assert!(matches!(parts("kernel_phases"), [1.., 1.., 1.., 0]), "{row}");
+        assert!(matches!(parts("kernel_phases"), [(1..), (1..), (1..), 0]), "{row}");
     }
 }
 
@@ -132,7 +132,7 @@ fn the_interval_covers_the_true_throughput_19_times_in_20() {
     // The noise has a mean of zero, so a long run without it gives the true rate.
     let true_per_s = throughput(0, 100, 0.0)["steps_per_s"].as_f64().unwrap();
     let covers = |&seed: &u64| {
-        let interval = &throughput(seed, 9, 0.08)["steps_per_s_interval"];
+        let interval = &throughput(seed, 7, 0.08)["steps_per_s_interval"];
         (interval[0].as_f64().unwrap()..interval[1].as_f64().unwrap()).contains(&true_per_s)
     };
     let covered = (1..=200).filter(covers).count();

@@ -2,6 +2,7 @@
 //! its GPU work in different sources, so the two only meet when all are read.
 
 use kernscope_ingest::Quantity;
+use serde::{Deserialize, Serialize};
 
 use crate::intervals::Span;
 use crate::scope::Scope;
@@ -14,7 +15,7 @@ pub(crate) enum Extent {
 }
 
 /// CPU time used in an interval.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct CpuInterval {
     pub span: Span,
     pub cpu_ns: f64,
@@ -22,7 +23,7 @@ pub(super) struct CpuInterval {
     pub thread: Option<usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct GpuSample {
     pub quantity: Quantity,
     pub device: Option<i32>,
@@ -32,7 +33,7 @@ pub(super) struct GpuSample {
 }
 
 /// What one source has sampled, and when it was busy.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Sampled {
     pub(super) clock_origin_ns: Option<i64>,
     pub(super) window: Option<Span>,

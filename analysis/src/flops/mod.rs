@@ -6,7 +6,7 @@ mod peaks;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kernscope_ingest::{GpuKind, RangeKind, Text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use operators::shapes;
 use operators::{Operator, Precision};
@@ -14,6 +14,7 @@ pub(crate) use peaks::names_tensor_cores;
 
 use crate::devices::device_name;
 use crate::error::Result;
+use crate::label::{self, Label};
 use crate::owners::{middle_ns, ranges_by_lane};
 use crate::run::{Analysis, timed};
 use crate::scope::Scope;
@@ -30,7 +31,7 @@ pub struct Flops {
 }
 
 /// All calls of one operator with the same inputs.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ShapeGroup {
     /// The operator.
@@ -38,7 +39,8 @@ pub struct ShapeGroup {
     /// The shapes of its tensors, as in `64x512, 512x1000`.
     pub shapes: String,
     /// The arithmetic that its peak is for: `fp64`, `fp32`, `tf32`, `fp16`, `bf16` or `fp8`.
-    pub precision: Option<&'static str>,
+    #[serde(deserialize_with = "label::optional")]
+    pub precision: Option<Label>,
     /// Calls that launched a kernel.
     pub count: i64,
     /// The summed duration of all their kernels.
@@ -60,7 +62,7 @@ pub struct ShapeGroup {
 }
 
 /// The answer to [`Flops`].
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ShapeTable {
     /// All selected kernel time.

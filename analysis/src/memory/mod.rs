@@ -6,7 +6,7 @@ mod inference;
 use std::collections::{BTreeMap, HashMap};
 
 use kernscope_ingest::{AllocationRow, MemoryCategory, Quantity};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use blocks::Ledger;
 
@@ -36,7 +36,7 @@ impl Default for Memory {
 }
 
 /// Bytes by what they are for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ByCategory {
     /// Model parameters.

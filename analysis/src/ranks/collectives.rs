@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kernscope_ingest::{GpuKind, Text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::intervals::Span;
 use crate::names::family;
@@ -11,7 +11,7 @@ use crate::scope::Scope;
 use crate::units::{add_known, ratio};
 
 /// The kernels of one process group that bear one name. Every member runs these in the same order.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Series {
     pub process_group: Option<String>,
     /// The collective where the input states it, and otherwise the kernel's family.
@@ -19,7 +19,7 @@ pub(super) struct Series {
     pub group_size: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Launch {
     /// In Unix time, where the source's clock has an origin.
     pub span: Span,
@@ -29,7 +29,7 @@ pub(super) struct Launch {
 }
 
 /// The launches of one rank, each series in order of time.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Collectives(pub BTreeMap<Series, Vec<Launch>>);
 
 impl Collectives {

@@ -1,6 +1,6 @@
 //! Horovod's negotiation against its transfers.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::intervals::{IntervalSet, Span};
 use crate::scope::Scope;
@@ -8,7 +8,7 @@ use crate::scope::Scope;
 const COLLECTIVES: [&str; 5] = ["ALLREDUCE", "ALLGATHER", "BROADCAST", "ALLTOALL", "REDUCESCATTER"];
 
 /// Where a Horovod timeline's time went. Fused tensors repeat one interval, so each figure is a union.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HorovodTimes {
     /// The index of its source.

@@ -4,7 +4,8 @@ mod collectives;
 mod horovod;
 mod matching;
 
-use serde::Serialize;
+use kernscope_ingest::Detail;
+use serde::{Deserialize, Serialize};
 
 pub use collectives::CollectiveGroup;
 pub use horovod::HorovodTimes;
@@ -28,7 +29,7 @@ const STRAGGLER_SHARE: f64 = 0.02;
 pub struct Ranks;
 
 /// One rank.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RankRow {
     /// The index of its source.
@@ -76,7 +77,7 @@ pub struct RankReport {
 }
 
 /// The ranks of one source.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RankParts {
     ranks: Vec<(RankRow, Collectives)>,
     horovod: Option<HorovodTimes>,
@@ -125,6 +126,10 @@ fn mark_straggler(ranks: &mut [RankRow]) {
 impl Analysis for Ranks {
     type Part = RankParts;
     type Output = RankReport;
+
+    fn detail(&self) -> Detail {
+        Detail::Timeline
+    }
 
     fn part(&self, scope: &Scope<'_>) -> Result<RankParts> {
         Ok(RankParts::over(scope, scope.window()))

@@ -1,6 +1,6 @@
 //! Steps and samples per second, with a confidence interval.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{batch, logged};
 use crate::error::Result;
@@ -34,7 +34,7 @@ pub struct Throughput {
 }
 
 /// What one source says about the rate.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rate {
     /// Steps per second, or samples per second in a log.
     pub(super) per_s: Option<f64>,

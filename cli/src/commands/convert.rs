@@ -4,14 +4,16 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
-use kernscope_analysis::{EachTrace, Selection, SourceInfo, printable, units};
+use kernscope_analysis::{Cached, EachTrace, Selection, SourceInfo, printable, units};
 use kernscope_ingest::{self as ingest, Trace};
 use tempfile::TempDir;
 
 use crate::arguments::{ReadArgs, analyse};
+use crate::cache::CacheArgs;
 use crate::output::{OutputFile, OutputFolder, print_warnings, spreadsheet_text};
+use crate::progress;
 
 /// Save traces as a Parquet store, or as Arrow, CSV or a trace for Perfetto
 #[derive(Args)]
@@ -36,9 +38,12 @@ pub struct Convert {
 
     #[command(flatten)]
     reading: ReadArgs,
+
+    #[command(flatten)]
+    cache: CacheArgs,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
 enum Target {
     /// A store, which every command reads, and DuckDB, Polars and pandas too
     #[default]
@@ -73,15 +78,37 @@ impl Convert {
             bail!("tables are several files, so they cannot go to standard output. Give -o the name of a folder.");
         }
         let inputs = self.reading.inputs(&self.inputs)?;
-        let folder = OutputFolder::create(&self.output)?;
-        let write_source = |trace: &Trace| {
-            let written = TempDir::new_in(folder.draft()).and_then(|part| write(trace, part.path()).map(|()| part));
-            written.map_err(|error| format!("cannot write {}: {error}", self.output.display()))
+        let selection = Selection::default();
+        let write_into = |parent: &Path, trace: &Trace| {
+            let part = TempDir::new_in(parent).and_then(|part| write(trace, part.path()).map(|()| part.keep()));
+            let name = part.map(|part| PathBuf::from(part.file_name().unwrap_or_default()));
+            name.map_err(|error| format!("cannot write in {}: {error}", parent.display()))
         };
-        let analysed = analyse(&inputs, &Selection::default(), &EachTrace(write_source))?;
-        for (index, part) in analysed.result.into_iter().enumerate() {
-            // Query engines turn a folder's `key=value` into a column.
-            fs::rename(part.keep(), folder.draft().join(format!("source={index}")))?;
+        // Query engines turn a folder's `key=value` into a column.
+        let place = |folder: &OutputFolder, index: usize| folder.draft().join(format!("source={index}"));
+        let (folder, analysed);
+        if let Some(cache) = &self.cache.cache {
+            let cache = cache.join(format!("{:?}", self.to).to_lowercase());
+            let write_source = EachTrace(|trace: &Trace| write_into(&cache, trace));
+            let cached = Cached::new(&cache, &inputs, &selection, &write_source)?;
+            if self.cache.cache_only {
+                return Ok(cached.fill()?);
+            }
+            folder = OutputFolder::create(&self.output)?;
+            analysed = progress::while_reading(&inputs, || cached.analyse())?;
+            for (index, name) in analysed.result.iter().enumerate() {
+                link_files(&cache.join(name), &place(&folder, index)).with_context(|| {
+                    format!("cannot copy from {}; if files were deleted there, delete all of it", cache.display())
+                })?;
+            }
+        } else {
+            folder = OutputFolder::create(&self.output)?;
+            // What is left in it at the end repeats another source.
+            let parts = TempDir::new_in(folder.draft())?;
+            analysed = analyse(&inputs, &selection, &EachTrace(|trace: &Trace| write_into(parts.path(), trace)))?;
+            for (index, name) in analysed.result.iter().enumerate() {
+                fs::rename(parts.path().join(name), place(&folder, index))?;
+            }
         }
         folder.finish()?;
         print_warnings(&analysed.warnings, &analysed.sources);
@@ -90,6 +117,9 @@ impl Convert {
     }
 
     fn write_chrome(&self) -> Result<()> {
+        if self.cache.cache.is_some() {
+            bail!("a Chrome trace is one file of all inputs, so --cache does not apply to it.");
+        }
         let file = (!self.is_to_stdout()).then(|| OutputFile::create(&self.output, &self.inputs)).transpose()?;
         let keep = EachTrace(|trace: &Trace| Ok(trace.clone()));
         let analysed = analyse(&self.reading.inputs(&self.inputs)?, &Selection::default(), &keep)?;
@@ -114,4 +144,14 @@ impl Convert {
             let _ = writeln!(io::stderr(), "Wrote {} to {path}.", units::counted(sources.len(), "source"));
         }
     }
+}
+
+/// Gives a new folder the files of `from`, without a copy where the file system allows.
+fn link_files(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    fs::read_dir(from)?.try_for_each(|file| {
+        let name = file?.file_name();
+        let (original, link) = (from.join(&name), to.join(&name));
+        fs::hard_link(&original, &link).or_else(|_| fs::copy(&original, &link).map(drop))
+    })
 }

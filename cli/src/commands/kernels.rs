@@ -3,12 +3,13 @@
 use anyhow::{Result, bail};
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
-use kernscope_analysis::{self as analysis, GroupBy, KernelGroup, units};
+use kernscope_analysis::{self as analysis, Analysed, GroupBy, KernelGroup, KernelTable, units};
 use regex::Regex;
 
 use super::kernel_efficiency;
 use super::summary::count_and_time;
 use crate::arguments::{RunArgs, pattern, positive};
+use crate::cache::CacheArgs;
 use crate::output::{Cell, Destination, Format, OutputArgs, Page, Table};
 
 /// The rows shown to a person unless `--top` says otherwise.
@@ -51,6 +52,9 @@ pub struct Kernels {
 
     #[command(flatten)]
     run: RunArgs,
+
+    #[command(flatten)]
+    cache: CacheArgs,
 
     #[command(flatten)]
     output: OutputArgs,
@@ -139,35 +143,37 @@ impl Sort {
 
 impl Kernels {
     pub fn run(self) -> Result<()> {
-        let destination = self.output.open(&self.run.inputs)?;
+        let (cache, run, output) = (&self.cache, &self.run, &self.output);
         match self.by {
-            _ if self.low_utilization => {
-                let mut analysed = self.run.analyse(&analysis::Counters)?;
+            _ if self.low_utilization => cache.answer(run, output, &analysis::Counters, |mut analysed, destination| {
                 analysed.result.keep_low_utilization();
                 let left_out = self.cut(&mut analysed.result.rows, |row| row.share);
                 destination.write(&analysed, &kernel_efficiency::low_utilization(&analysed).ending_in(left_out))
-            }
+            }),
             Rows::Shapes => {
                 if self.matching.is_some() || !matches!(self.sort, Sort::Total) {
                     bail!("--by shape lists whole operators, longest first, so it takes neither --match nor --sort.");
                 }
                 let mut flops = analysis::Flops::default();
                 flops.peak_tflops = self.peak_tflops;
-                let mut analysed = self.run.analyse(&flops)?;
-                let left_out = self.cut(&mut analysed.result.rows, |row| row.share);
-                destination.write(&analysed, &kernel_efficiency::shapes(&analysed).ending_in(left_out))
+                cache.answer(run, output, &flops, |mut analysed, destination| {
+                    let left_out = self.cut(&mut analysed.result.rows, |row| row.share);
+                    destination.write(&analysed, &kernel_efficiency::shapes(&analysed).ending_in(left_out))
+                })
             }
-            Rows::Grouped(by) => self.grouped(by, destination),
+            Rows::Grouped(by) => {
+                let (grouping, header) = by.grouping();
+                let mut kernels = analysis::Kernels::by(grouping);
+                kernels.matching = self.matching.clone();
+                kernels.quantiles = true;
+                cache.answer(run, output, &kernels, |analysed, destination| {
+                    self.write_groups(analysed, header, destination)
+                })
+            }
         }
     }
 
-    fn grouped(&self, by: By, destination: Destination) -> Result<()> {
-        let (grouping, header) = by.grouping();
-        let mut kernels = analysis::Kernels::by(grouping);
-        kernels.matching = self.matching.clone();
-        kernels.quantiles = true;
-        let mut analysed = self.run.analyse(&kernels)?;
-
+    fn write_groups(&self, mut analysed: Analysed<KernelTable>, header: &str, destination: Destination) -> Result<()> {
         let table = &mut analysed.result;
         self.sort.apply(&mut table.rows);
         let left_out = self.cut(&mut table.rows, |row| row.share);

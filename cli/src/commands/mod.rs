@@ -7,6 +7,7 @@ mod cpu;
 mod demo;
 mod doctor;
 mod idle;
+mod inputs;
 mod kernel_efficiency;
 mod kernels;
 mod memory;
@@ -39,6 +40,8 @@ pub enum Command {
     Record(record::Record),
     Doctor(doctor::Doctor),
     Completions(completions::Completions),
+    #[command(hide = true)]
+    Inputs(inputs::Inputs),
 }
 
 impl Command {
@@ -59,6 +62,7 @@ impl Command {
             Self::Record(command) => command.run()?,
             Self::Doctor(command) => return command.run(),
             Self::Completions(command) => command.run()?,
+            Self::Inputs(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -5,6 +5,7 @@ use clap::Args;
 use kernscope_analysis::{self as analysis, Analysed, RankReport, RankRow, SourceInfo, units};
 
 use crate::arguments::RunArgs;
+use crate::cache::CacheArgs;
 use crate::output::{Cell, OutputArgs, Page, Table, device_label};
 
 /// Of more ranks than this, those that caused the most waiting are shown.
@@ -21,12 +22,16 @@ pub struct Ranks {
     run: RunArgs,
 
     #[command(flatten)]
+    cache: CacheArgs,
+
+    #[command(flatten)]
     output: OutputArgs,
 }
 
 impl Ranks {
     pub fn run(self) -> Result<()> {
-        self.output.answer(&self.run, &analysis::Ranks, page)
+        self.cache
+            .answer(&self.run, &self.output, &analysis::Ranks, |analysed, out| out.write(&analysed, &page(&analysed)))
     }
 }
 

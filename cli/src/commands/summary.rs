@@ -9,6 +9,7 @@ use super::kernel_efficiency::describe_units;
 use super::memory::describe_peak;
 use super::steps::{describe_steps, describe_throughput};
 use crate::arguments::RunArgs;
+use crate::cache::CacheArgs;
 use crate::output::{Cell, OutputArgs, Page, Table, describe_sources, device_label};
 
 /// More devices than this no longer fit on one screen.
@@ -30,6 +31,9 @@ pub struct Summary {
     run: RunArgs,
 
     #[command(flatten)]
+    cache: CacheArgs,
+
+    #[command(flatten)]
     output: OutputArgs,
 }
 
@@ -37,7 +41,7 @@ impl Summary {
     pub fn run(self) -> Result<()> {
         let mut summarise = Summarise::default();
         summarise.top = self.top;
-        self.output.answer(&self.run, &summarise, page)
+        self.cache.answer(&self.run, &self.output, &summarise, |analysed, out| out.write(&analysed, &page(&analysed)))
     }
 }
 

@@ -4,17 +4,20 @@
 //! null there. Any other change raises it.
 
 mod read;
+mod table_file;
 #[cfg(test)]
 mod tests;
 mod write;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::Failure;
 pub(crate) use read::read;
 pub use write::write_store;
 
@@ -31,7 +34,22 @@ struct Manifest {
 
 /// Whether `folder` holds the store of one source, if only one that has lost its manifest.
 pub(crate) fn is_store(folder: &Path) -> bool {
-    folder.join(MANIFEST_NAME).is_file() || ["sources", "gpu"].iter().all(|table| table_path(folder, table).is_file())
+    manifest_path(folder).is_file() || ["sources", "gpu"].iter().all(|table| table_path(folder, table).is_file())
+}
+
+pub(crate) fn manifest_path(folder: &Path) -> PathBuf {
+    folder.join(MANIFEST_NAME)
+}
+
+fn damaged(how: impl Display) -> Failure {
+    Failure::new(format!("the store is damaged: {how}"), "Copy the whole folder again, or convert the original anew")
+}
+
+fn too_new(what: impl Display) -> Failure {
+    Failure::new(
+        format!("the store was written by a newer kernscope: {what}"),
+        "Upgrade kernscope, or convert the original with this version",
+    )
 }
 
 fn table_path(folder: &Path, table: &str) -> PathBuf {

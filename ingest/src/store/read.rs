@@ -1,54 +1,54 @@
 //! Reads the store of one trace.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use rayon::prelude::*;
 
-use super::{MANIFEST_NAME, Manifest, VERSION, checksum, table_path};
+use super::table_file::TableFile;
+use super::{MANIFEST_NAME, Manifest, VERSION, damaged, too_new};
 use crate::builder::TraceBuilder;
 use crate::error::Failure;
 use crate::formats::format_named;
-use crate::options::ReadOptions;
+use crate::options::{Detail, ReadOptions};
 use crate::tables::labels::Severity;
 use crate::tables::schema::{DiagnosticRow, SourceRow};
-use crate::tables::{Interner, Row, TableBuilder};
+use crate::tables::{AnyColumn, Interner, Row, TableBuilder};
 use crate::trace::{Source, Trace};
-
-const BATCH_ROWS: usize = 1 << 16;
-
-fn damaged(how: impl std::fmt::Display) -> Failure {
-    Failure::new(format!("the store is damaged: {how}"), "Copy the whole folder again, or convert the original anew")
-}
-
-fn too_new(what: impl std::fmt::Display) -> Failure {
-    Failure::new(
-        format!("the store was written by a newer kernscope: {what}"),
-        "Upgrade kernscope, or convert the original with this version",
-    )
-}
 
 /// `label` becomes the trace's path; its format is the original's.
 pub(crate) fn read(folder: &Path, label: String, options: &ReadOptions) -> Result<Trace, Failure> {
-    let store = Store { folder, manifest: read_manifest(folder)? };
+    let open = |(table, checksum): (String, u32)| TableFile::open(folder, table, checksum);
+    let mut checksums = read_manifest(folder)?.checksums;
+    // A name from the manifest must not lead out of the folder.
+    checksums.retain(|table, _| table.bytes().all(|byte| byte.is_ascii_lowercase()));
+    let files: Vec<_> = checksums.into_par_iter().map(open).collect();
+    let files: Vec<TableFile> = files.into_iter().collect::<Result<_, _>>()?;
     let mut trace = TraceBuilder::default();
+    let (mut sources, mut diagnostics) =
+        (TableBuilder::<SourceRow>::default(), TableBuilder::<DiagnosticRow>::default());
+    let all_columns = [
+        columns(&files, &mut sources),
+        columns(&files, &mut trace.devices),
+        columns(&files, &mut trace.gpu),
+        columns(&files, &mut trace.calls),
+        columns(&files, &mut trace.ranges),
+        columns(&files, &mut trace.allocations),
+        columns(&files, &mut trace.samples),
+        columns(&files, &mut trace.metrics),
+        columns(&files, &mut trace.totals),
+        columns(&files, &mut diagnostics),
+    ];
     let texts = &mut trace.texts;
-    let sources = store.table::<SourceRow>(texts)?.into_rows();
-    let [source] = sources[..] else { return Err(damaged("its sources table does not have exactly one row")) };
+    fill(all_columns.into_iter().flatten().collect(), options.detail, texts)?;
+
+    let [source] = sources.into_rows()[..] else {
+        return Err(damaged("its sources table does not have exactly one row"));
+    };
     let format = texts.get(source.format);
     let format = format_named(format).ok_or_else(|| too_new(format!("it has the format `{format}`")))?;
     trace.source = Source::from_row(source, label, format);
-    trace.devices = store.table(texts)?;
-    trace.gpu = store.table(texts)?;
-    trace.calls = store.table(texts)?;
-    trace.ranges = store.table(texts)?;
-    trace.allocations = store.table(texts)?;
-    trace.samples = store.table(texts)?;
-    trace.metrics = store.table(texts)?;
-    trace.totals = store.table(texts)?;
-    let diagnostics = store.table::<DiagnosticRow>(texts)?.into_rows();
+    let diagnostics = diagnostics.into_rows();
     if let Some(repair) = diagnostics.iter().find(|row| options.strict && row.severity == Severity::Repair) {
         let cause = format!("its original needed a repair: {}", texts.get(repair.message));
         return Err(Failure::new(cause, "Without --strict, the undamaged part is used"));
@@ -70,38 +70,20 @@ fn read_manifest(folder: &Path) -> Result<Manifest, Failure> {
     }
 }
 
-struct Store<'a> {
-    folder: &'a Path,
-    manifest: Manifest,
+/// A column to fill, and the file to fill it from.
+type Task<'a> = (&'a TableFile, &'static str, &'a mut dyn AnyColumn);
+
+/// A table without a file, which a later version added, stays empty.
+fn columns<'a, R: Row>(files: &'a [TableFile], table: &'a mut TableBuilder<R>) -> Vec<Task<'a>> {
+    let Some(file) = files.iter().find(|file| file.table == R::TABLE && file.row_count > 0) else { return Vec::new() };
+    table.add_by_columns(file.row_count).into_iter().map(|(name, column)| (file, name, column)).collect()
 }
 
-impl Store<'_> {
-    fn table<R: Row>(&self, texts: &mut Interner) -> Result<TableBuilder<R>, Failure> {
-        let mut table = TableBuilder::default();
-        let Some(&expected) = self.manifest.checksums.get(R::TABLE) else { return Ok(table) };
-        let failed = |error: &dyn std::fmt::Display| damaged(format!("{}.parquet: {error}", R::TABLE));
-        let file = File::open(table_path(self.folder, R::TABLE)).map_err(|error| failed(&error.kind()))?;
-        if checksum(&file)? != expected {
-            return Err(failed(&"it has changed since it was written"));
-        }
-        for batch in batches(file).map_err(|error| failed(&error))? {
-            let batch = batch.map_err(|error| failed(&error))?;
-            table.extend(&batch, &mut |text| texts.intern(text)).map_err(|column| {
-                too_new(format!("the column `{column}` of `{}` is missing or has unknown values", R::TABLE))
-            })?;
-        }
-        Ok(table)
-    }
-}
-
-/// Strings come as dictionaries, so that each is looked at once for a batch and not for a row.
-fn batches(file: File) -> parquet::errors::Result<parquet::arrow::arrow_reader::ParquetRecordBatchReader> {
-    let found = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
-    let fields = found.schema().fields().iter().map(|field| match field.data_type() {
-        DataType::Utf8 => Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8, field.is_nullable()),
-        _ => field.as_ref().clone(),
-    });
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
-    let wanted = ArrowReaderMetadata::try_new(Arc::clone(found.metadata()), options)?;
-    ParquetRecordBatchReaderBuilder::new_with_metadata(file, wanted).with_batch_size(BATCH_ROWS).build()
+/// Each column collects its strings apart, so that their ids do not depend on the threads.
+fn fill(mut tasks: Vec<Task<'_>>, detail: Detail, texts: &mut Interner) -> Result<(), Failure> {
+    let read = |(file, name, column): &mut Task<'_>| file.fill(name, *column, detail.needs_column(name));
+    let own_texts: Vec<_> = tasks.par_iter_mut().with_max_len(1).map(read).collect();
+    let new_ids: Vec<_> = own_texts.into_iter().map(|own| Ok(texts.absorb(&own?))).collect::<Result<_, Failure>>()?;
+    tasks.into_par_iter().zip(new_ids).for_each(|((.., column), new_ids)| column.retext(&new_ids));
+    Ok(())
 }

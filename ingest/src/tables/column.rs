@@ -9,26 +9,26 @@ use arrow_array::{Array, ArrayRef, BooleanArray, DictionaryArray, PrimitiveArray
 use arrow_buffer::{ArrowNativeType, NullBuffer, NullBufferBuilder, ScalarBuffer};
 use arrow_schema::{DataType, Field};
 
-use super::Text;
+use super::{Interner, Text};
 
-/// Gives a string its id in the trace that is being read.
-pub type Intern<'a> = &'a mut dyn FnMut(&str) -> Text;
-
-/// Reads a dictionary of strings, and parses each string once.
-pub(super) fn read_dictionary<S: Copy>(
+/// Reads a dictionary of strings, and parses each string that is used once.
+pub(super) fn read_dictionary<N: Copy + Default>(
     array: &ArrayRef,
-    mut parse: impl FnMut(&str) -> Option<S>,
-    mut each: impl FnMut(Option<S>),
+    mut parse: impl FnMut(&str) -> Option<N>,
+    values: &mut Vec<N>,
 ) -> Option<()> {
     let dictionary = array.as_dictionary_opt::<Int32Type>()?;
-    let strings = dictionary.values().as_string_opt::<i32>()?;
+    let (keys, strings) = (dictionary.keys(), dictionary.values().as_string_opt::<i32>()?);
     let mut parsed = vec![None; strings.len()];
-    for key in dictionary.keys_iter() {
-        each(match key {
-            Some(key) if parsed.get(key)?.is_none() => Some(*parsed[key].insert(parse(strings.value(key))?)),
-            Some(key) => parsed[key],
-            None => None,
-        });
+    let first = values.len();
+    values.resize(first + keys.len(), N::default());
+    for (index, (value, &key)) in values[first..].iter_mut().zip(keys.values()).enumerate() {
+        if keys.is_valid(index) {
+            *value = match parsed.get_mut(key as usize)? {
+                Some(known) => *known,
+                unknown => *unknown.insert(parse(strings.value(key as usize))?),
+            };
+        }
     }
     Some(())
 }
@@ -43,8 +43,8 @@ pub trait Scalar: Copy {
     fn encode(self) -> Self::Native;
     fn decode(native: Self::Native) -> Self;
     fn array(values: ScalarBuffer<Self::Native>, nulls: Option<NullBuffer>, texts: &ArrayRef) -> ArrayRef;
-    /// Passes on each value of a stored array; `None` if it is not of this type.
-    fn read(array: &ArrayRef, intern: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()>;
+    /// Appends a number for each slot of a stored array; `None` if it is not of this type.
+    fn read(array: &ArrayRef, texts: &mut Interner, values: &mut Vec<Self::Native>) -> Option<()>;
     fn retext(_values: &mut [Self::Native], _new_ids: &[Text]) {}
 }
 
@@ -67,8 +67,8 @@ macro_rules! numbers {
             fn array(values: ScalarBuffer<Self>, nulls: Option<NullBuffer>, _: &ArrayRef) -> ArrayRef {
                 Arc::new(PrimitiveArray::<$arrow>::new(values, nulls))
             }
-            fn read(array: &ArrayRef, _: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
-                array.as_primitive_opt::<$arrow>().map(|numbers| numbers.iter().for_each(each))
+            fn read(array: &ArrayRef, _: &mut Interner, values: &mut Vec<Self>) -> Option<()> {
+                array.as_primitive_opt::<$arrow>().map(|numbers| values.extend_from_slice(numbers.values()))
             }
         }
     )*};
@@ -97,8 +97,8 @@ impl Scalar for bool {
     fn array(values: ScalarBuffer<u8>, nulls: Option<NullBuffer>, _: &ArrayRef) -> ArrayRef {
         Arc::new(BooleanArray::new(values.iter().map(|&value| value != 0).collect(), nulls))
     }
-    fn read(array: &ArrayRef, _: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
-        array.as_boolean_opt().map(|flags| flags.iter().for_each(each))
+    fn read(array: &ArrayRef, _: &mut Interner, values: &mut Vec<u8>) -> Option<()> {
+        array.as_boolean_opt().map(|flags| values.extend(flags.values().iter().map(u8::from)))
     }
 }
 
@@ -120,8 +120,8 @@ impl Scalar for Text {
         let keys = PrimitiveArray::<UInt32Type>::new(values, nulls);
         Arc::new(DictionaryArray::new(keys, Arc::clone(texts)))
     }
-    fn read(array: &ArrayRef, intern: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
-        read_dictionary(array, |text| Some(intern(text)), each)
+    fn read(array: &ArrayRef, texts: &mut Interner, values: &mut Vec<u32>) -> Option<()> {
+        read_dictionary(array, |text| Some(texts.intern(text).id()), values)
     }
     fn retext(values: &mut [u32], new_ids: &[Text]) {
         for value in values {
@@ -222,10 +222,6 @@ impl<C: Cell> Growing<C> {
         }
     }
 
-    pub fn retext(&mut self, new_ids: &[Text]) {
-        C::Scalar::retext(&mut self.values, new_ids);
-    }
-
     pub fn append(&mut self, mut more: Self) {
         if !more.values.is_empty() {
             self.store_trailing_nulls();
@@ -238,23 +234,45 @@ impl<C: Cell> Growing<C> {
         self.trailing_nulls += more.trailing_nulls;
     }
 
-    /// Adds `len` cells from a stored array, or nulls without one. `None` if they do not fit.
-    pub fn extend(&mut self, array: Option<&ArrayRef>, len: usize, intern: Intern<'_>) -> Option<()> {
-        let null_count = array.map_or(len, |array| array.null_count());
-        if null_count > 0 && !C::NULLABLE {
-            return None;
-        }
-        let Some(array) = array.filter(|_| null_count < len) else {
-            self.trailing_nulls += len;
-            return Some(());
-        };
-        let filler = C::Scalar::decode(Default::default());
-        C::Scalar::read(array, intern, |value| self.push(C::join(value.unwrap_or(filler), value.is_some())))
-    }
-
     pub fn freeze(mut self) -> Frozen<C> {
         self.store_trailing_nulls();
         Frozen { values: self.values.into(), nulls: self.validity.finish() }
+    }
+}
+
+/// A growing column of any type.
+pub trait AnyColumn: Send {
+    /// Adds the cells of a stored array, whose strings are a dictionary with `i32` keys. `None` if
+    /// they do not fit. `final_len` is the length that the column will reach.
+    fn extend(&mut self, array: &ArrayRef, final_len: usize, texts: &mut Interner) -> Option<()>;
+    /// `None` if the column has no nulls.
+    fn extend_with_nulls(&mut self, count: usize) -> Option<()>;
+    /// Replaces each text id `n` by `new_ids[n]`.
+    fn retext(&mut self, new_ids: &[Text]);
+}
+
+impl<C: Cell> AnyColumn for Growing<C> {
+    fn extend(&mut self, array: &ArrayRef, final_len: usize, texts: &mut Interner) -> Option<()> {
+        if array.null_count() == array.len() {
+            return self.extend_with_nulls(array.len());
+        }
+        self.store_trailing_nulls();
+        // A length that is too large to reserve is a lie, which the caller finds out.
+        let _ = self.values.try_reserve_exact(final_len.saturating_sub(self.values.len()));
+        match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            Some(_) if !C::NULLABLE => return None,
+            Some(nulls) => self.validity.append_buffer(nulls),
+            None => self.validity.append_n_non_nulls(array.len()),
+        }
+        C::Scalar::read(array, texts, &mut self.values)
+    }
+
+    fn extend_with_nulls(&mut self, count: usize) -> Option<()> {
+        (C::NULLABLE || count == 0).then(|| self.trailing_nulls += count)
+    }
+
+    fn retext(&mut self, new_ids: &[Text]) {
+        C::Scalar::retext(&mut self.values, new_ids);
     }
 }
 

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, DictionaryArray, StringArray, UInt8Array};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
 
-use super::column::{Intern, Scalar, read_dictionary};
+use super::Interner;
+use super::column::{Scalar, read_dictionary};
 
 /// Declares an enum with a label for each variant. The first variant is the default.
 macro_rules! labels {
@@ -15,7 +17,7 @@ macro_rules! labels {
         $Name:ident { $($(#[doc = $variant_doc:literal])+ $Variant:ident = $label:literal,)+ }
     )*) => {$(
         $(#[doc = $doc])+
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[repr(u8)]
         #[non_exhaustive]
         pub enum $Name { $($(#[doc = $variant_doc])+ $Variant,)+ }
@@ -55,8 +57,8 @@ macro_rules! labels {
                 let labels = Arc::new(StringArray::from_iter_values(Self::LABELS));
                 Arc::new(DictionaryArray::new(UInt8Array::new(values, nulls), labels))
             }
-            fn read(array: &ArrayRef, _: Intern<'_>, each: impl FnMut(Option<Self>)) -> Option<()> {
-                read_dictionary(array, |label| Self::ALL.iter().copied().find(|known| known.label() == label), each)
+            fn read(array: &ArrayRef, _: &mut Interner, values: &mut Vec<u8>) -> Option<()> {
+                read_dictionary(array, |label| Some(Self::LABELS.iter().position(|&known| known == label)? as u8), values)
             }
         }
     )*};

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::{Field, Schema};
 
-use column::Intern;
+pub(crate) use column::AnyColumn;
 pub(crate) use text::Interner;
 pub use text::Text;
 
@@ -26,9 +26,8 @@ pub trait Row: Copy + Default + 'static {
 
     fn fields() -> Vec<Field>;
     fn push(self, columns: &mut Self::Growing);
-    fn retext(columns: &mut Self::Growing, new_ids: &[Text]);
+    fn each(columns: &mut Self::Growing) -> Vec<(&'static str, &mut dyn AnyColumn)>;
     fn append(columns: &mut Self::Growing, more: Self::Growing);
-    fn extend(columns: &mut Self::Growing, batch: &RecordBatch, intern: Intern<'_>) -> Result<(), &'static str>;
     fn freeze(columns: Self::Growing) -> Self::Frozen;
     fn get(columns: &Self::Frozen, index: usize) -> Self;
     fn arrays(columns: &Self::Frozen, texts: &ArrayRef) -> Vec<ArrayRef>;
@@ -54,7 +53,7 @@ impl<R: Row> TableBuilder<R> {
 
     /// Replaces each text id `n` by `new_ids[n]`.
     pub fn retext(&mut self, new_ids: &[Text]) {
-        R::retext(&mut self.columns, new_ids);
+        R::each(&mut self.columns).into_iter().for_each(|(_, column)| column.retext(new_ids));
     }
 
     /// Adds the rows of `more`, whose text ids `new_ids` translates into this table's.
@@ -64,12 +63,10 @@ impl<R: Row> TableBuilder<R> {
         self.len += more.len;
     }
 
-    /// Adds the rows of a stored batch, whose text columns are dictionaries with `i32` keys. A
-    /// nullable column that it lacks is null. On failure, names the column that does not fit.
-    pub fn extend(&mut self, batch: &RecordBatch, intern: Intern<'_>) -> Result<(), &'static str> {
-        R::extend(&mut self.columns, batch, intern)?;
-        self.len += batch.num_rows();
-        Ok(())
+    /// Adds `count` rows, whose cells the caller must add to each of the columns.
+    pub fn add_by_columns(&mut self, count: usize) -> Vec<(&'static str, &mut dyn AnyColumn)> {
+        self.len += count;
+        R::each(&mut self.columns)
     }
 
     pub fn into_rows(self) -> Vec<R> {

@@ -4,10 +4,10 @@
 //! What a format lacks is null. Process and thread ids are text, as some writers use words or
 //! numbers beyond 64 bits.
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::ArrayRef;
 use arrow_schema::Field;
 
-use super::column::{Cell, Frozen, Growing, Intern};
+use super::column::{AnyColumn, Cell, Frozen, Growing};
 use super::labels::*;
 use super::{Row, Text};
 
@@ -40,18 +40,11 @@ macro_rules! table {
                 fn push(self, columns: &mut GrowingColumns) {
                     $(columns.$column.push(self.$column);)+
                 }
-                fn retext(columns: &mut GrowingColumns, new_ids: &[Text]) {
-                    $(columns.$column.retext(new_ids);)+
+                fn each(columns: &mut GrowingColumns) -> Vec<(&'static str, &mut dyn AnyColumn)> {
+                    vec![$((stringify!($column), &mut columns.$column),)+]
                 }
                 fn append(columns: &mut GrowingColumns, more: GrowingColumns) {
                     $(columns.$column.append(more.$column);)+
-                }
-                fn extend(columns: &mut GrowingColumns, batch: &RecordBatch, intern: Intern<'_>) -> Result<(), &'static str> {
-                    $(
-                        let array = batch.column_by_name(stringify!($column));
-                        columns.$column.extend(array, batch.num_rows(), intern).ok_or(stringify!($column))?;
-                    )+
-                    Ok(())
                 }
                 fn freeze(columns: GrowingColumns) -> FrozenColumns {
                     FrozenColumns { $($column: columns.$column.freeze(),)+ }

@@ -26,7 +26,7 @@ impl Text {
 }
 
 /// Gives each distinct string one [`Text`], in order of first appearance.
-pub(crate) struct Interner {
+pub struct Interner {
     joined: String,
     offsets: Vec<i64>,
     /// Each entry keeps its hash, so that growing the table does not hash long names again.

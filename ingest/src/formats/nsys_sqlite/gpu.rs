@@ -5,6 +5,7 @@ use crate::builder::TraceBuilder;
 use crate::diagnostics::INCOMPLETE_EVENTS;
 use crate::error::Failure;
 use crate::formats::cuda::{copy_direction, copy_kind_name, memory_kind};
+use crate::options::Detail;
 use crate::sqlite::{Cell, Database};
 use crate::tables::labels::{GpuKind, MemoryKind};
 use crate::tables::schema::{AllocationRow, GpuRow};
@@ -37,20 +38,24 @@ fn push(trace: &mut TraceBuilder, [start, end, device, stream, correlation, proc
 }
 
 impl Export<'_> {
-    pub(super) fn read_gpu_work(&mut self) -> Result<(), Failure> {
-        self.read_kernels()?;
+    pub(super) fn read_gpu_work(&mut self, detail: Detail) -> Result<(), Failure> {
+        self.read_kernels(detail)?;
         self.read_copies()?;
         self.read_memsets()?;
         self.read_graph_launches()
     }
 
-    fn read_kernels(&mut self) -> Result<(), Failure> {
+    fn read_kernels(&mut self, detail: Detail) -> Result<(), Failure> {
         #[rustfmt::skip]
-        let columns = [
+        let mut columns = [
             "start", "end", "deviceId", "streamId", "correlationId", "globalPid", "demangledName", "shortName",
             "gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ",
             "registersPerThread", "staticSharedMemory", "dynamicSharedMemory",
         ];
+        if detail < Detail::Everything {
+            // From the grid on.
+            columns[8..].fill("");
+        }
         self.database.scan(&activity_table(self.database, "KERNEL"), columns, |cells| {
             let [shared @ .., name, short_name, gx, gy, gz, bx, by, bz, registers, static_bytes, dynamic_bytes] = cells;
             let texts = &mut self.trace.texts;

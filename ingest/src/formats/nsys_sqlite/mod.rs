@@ -9,7 +9,7 @@ mod host;
 use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
 use crate::error::Failure;
-use crate::options::ReadOptions;
+use crate::options::{Detail, ReadOptions};
 use crate::sqlite::{Cell, Database};
 use crate::tables::schema::DeviceRow;
 use crate::tables::{Interner, Text};
@@ -24,8 +24,9 @@ pub(super) fn read(database: &Database, options: &ReadOptions) -> Traces {
     let mut export = Export { database, trace: TraceBuilder::default(), strings: Strings::read(database)? };
     export.read_machine()?;
     export.read_devices()?;
-    export.read_gpu_work()?;
-    if !options.gpu_only || export.trace.gpu.is_empty() {
+    export.read_gpu_work(options.detail)?;
+    export.trace.source.host_is_skipped = options.detail == Detail::GpuWork && !export.trace.gpu.is_empty();
+    if !export.trace.source.host_is_skipped {
         export.read_calls()?;
         export.read_nvtx()?;
         export.read_cpu_time()?;

@@ -5,6 +5,7 @@ use crate::builder::TraceBuilder;
 use crate::diagnostics::INCOMPLETE_EVENTS;
 use crate::error::Failure;
 use crate::formats::cuda::{copy_direction, copy_kind_name, memory_kind};
+use crate::options::Detail;
 use crate::sqlite::Cell;
 use crate::tables::labels::GpuKind;
 use crate::tables::schema::GpuRow;
@@ -20,11 +21,11 @@ fn push(trace: &mut TraceBuilder, [start, end, device, stream, correlation]: [Ce
 }
 
 impl Dump<'_> {
-    pub(super) fn read_gpu_work(&mut self) -> Result<(), Failure> {
+    pub(super) fn read_gpu_work(&mut self, detail: Detail) -> Result<(), Failure> {
         // Timelines fill the first table, metric runs the second; the third holds kernels that
         // other kernels launched.
         for kind in ["CONCURRENT_KERNEL", "KERNEL", "CDP_KERNEL"] {
-            self.read_kernels(kind)?;
+            self.read_kernels(kind, detail)?;
         }
         self.read_copies("MEMCPY")?;
         self.read_copies("MEMCPY2")?;
@@ -32,13 +33,17 @@ impl Dump<'_> {
         self.read_graph_launches()
     }
 
-    fn read_kernels(&mut self, kind: &str) -> Result<(), Failure> {
+    fn read_kernels(&mut self, kind: &str, detail: Detail) -> Result<(), Failure> {
         #[rustfmt::skip]
-        let columns = [
+        let mut columns = [
             "start", "end", "deviceId", "streamId", "correlationId", "name",
             "gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ",
             "registersPerThread", "staticSharedMemory", "dynamicSharedMemory",
         ];
+        if detail < Detail::Everything {
+            // From the grid on.
+            columns[6..].fill("");
+        }
         let unnamed = self.trace.texts.intern("(unnamed kernel)");
         self.database.scan(&activity_table(kind), columns, |cells| {
             let [shared @ .., name, gx, gy, gz, bx, by, bz, registers, static_bytes, dynamic_bytes] = cells;

@@ -10,7 +10,7 @@ use super::cuda::gpu_uuid;
 use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
 use crate::error::Failure;
-use crate::options::ReadOptions;
+use crate::options::{Detail, ReadOptions};
 use crate::sqlite::{Cell, Database};
 use crate::tables::Text;
 use crate::tables::labels::SourceKind;
@@ -39,13 +39,14 @@ fn read(database: &Database, options: &ReadOptions) -> Traces {
     dump.trace.source.clock_origin_ns = Some(0);
     dump.read_strings()?;
     dump.read_devices()?;
-    dump.read_gpu_work()?;
+    dump.read_gpu_work(options.detail)?;
     dump.read_metrics()?;
     dump.read_unified_memory()?;
     if dump.is_metric_run()? {
         dump.trace.source.kind = SourceKind::MetricRun;
     }
-    if !options.gpu_only || dump.trace.gpu.is_empty() {
+    dump.trace.source.host_is_skipped = options.detail == Detail::GpuWork && !dump.trace.gpu.is_empty();
+    if !dump.trace.source.host_is_skipped {
         dump.read_calls()?;
         dump.read_markers()?;
     }

@@ -1,5 +1,7 @@
 //! Opens a profiler's SQLite file without ever writing to it or beside it.
 
+mod scan;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -27,6 +29,9 @@ impl From<rusqlite::Error> for Failure {
 pub(crate) struct Database {
     connection: Connection,
     tables: HashSet<String>,
+    /// For further connections; `None` for a recovered copy, which is read on one thread.
+    uri: Option<String>,
+    size_bytes: u64,
     _file: SeekableFile,
     _recovered_copy: Option<TempDir>,
 }
@@ -36,18 +41,17 @@ impl Database {
         let declared_bytes = declared_size_bytes(input.peek(HEADER_BYTES)?);
         let file = input.as_file()?;
         let recovered_copy = copy_with_journal(file.path())?;
-        let connection = match &recovered_copy {
-            Some(folder) => Connection::open(folder.path().join(COPY_NAME))?,
+        let size_bytes = fs::metadata(file.path())?.len();
+        let (connection, uri) = match &recovered_copy {
+            Some(folder) => (Connection::open(folder.path().join(COPY_NAME))?, None),
+            None if size_bytes < declared_bytes => {
+                return Err(Failure::corrupt(format!(
+                    "this SQLite database is cut short, at {size_bytes} of {declared_bytes} bytes"
+                )));
+            }
             None => {
-                let actual_bytes = fs::metadata(file.path())?.len();
-                if actual_bytes < declared_bytes {
-                    return Err(Failure::corrupt(format!(
-                        "this SQLite database is cut short, at {actual_bytes} of {declared_bytes} bytes"
-                    )));
-                }
-                let flags =
-                    OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-                Connection::open_with_flags(immutable_uri(file.path())?, flags)?
+                let uri = immutable_uri(file.path())?;
+                (connect(&uri)?, Some(uri))
             }
         };
         // Views and virtual tables are left out: they would run code that the file supplies.
@@ -55,7 +59,7 @@ impl Database {
             .prepare("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0")?
             .query_map([], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
-        Ok(Self { connection, tables, _file: file, _recovered_copy: recovered_copy })
+        Ok(Self { connection, tables, uri, size_bytes, _file: file, _recovered_copy: recovered_copy })
     }
 
     pub fn has_table(&self, table: &str) -> bool {
@@ -69,33 +73,6 @@ impl Database {
         let count: i64 =
             self.connection.query_row(&format!("SELECT count(*) FROM \"{table}\""), [], |row| row.get(0))?;
         Ok(count.unsigned_abs())
-    }
-
-    /// Calls `visit` with the named cells of each row, in stored order. An absent table has no
-    /// rows, and an absent column is null.
-    pub fn scan<const N: usize>(
-        &self,
-        table: &str,
-        columns: [&str; N],
-        mut visit: impl FnMut([Cell<'_>; N]),
-    ) -> Result<(), Failure> {
-        if !self.has_table(table) {
-            return Ok(());
-        }
-        let present: HashSet<String> = self
-            .connection
-            .prepare("SELECT name FROM pragma_table_info(?1)")?
-            .query_map([table], |row| row.get(0))?
-            .collect::<Result<_, _>>()?;
-        let selected =
-            columns.map(|name| if present.contains(name) { format!("\"{name}\"") } else { "NULL".to_owned() });
-        let mut statement =
-            self.connection.prepare(&format!("SELECT {} FROM \"{table}\" NOT INDEXED", selected.join(",")))?;
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            visit(std::array::from_fn(|index| Cell(row.get_ref(index).unwrap_or(ValueRef::Null))));
-        }
-        Ok(())
     }
 }
 
@@ -133,6 +110,11 @@ fn declared_size_bytes(header: &[u8]) -> u64 {
     let page_bytes = if number(16, 2) == 1 { 65_536 } else { number(16, 2) };
     let page_count_is_current = number(24, 4) == number(92, 4);
     if page_count_is_current { page_bytes * number(28, 4) } else { HEADER_BYTES as u64 }
+}
+
+fn connect(uri: &str) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    Connection::open_with_flags(uri, flags)
 }
 
 /// `immutable` keeps SQLite from taking locks or creating files, so a read-only folder works.

@@ -1,0 +1,84 @@
+//! One Parquet file of a store, whose columns are read one by one.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+
+use super::{checksum, damaged, table_path, too_new};
+use crate::error::Failure;
+use crate::tables::{AnyColumn, Interner};
+
+/// Small enough to stay in a core's cache between decoding and copying.
+const BATCH_ROWS: usize = 1 << 14;
+
+pub(super) struct TableFile {
+    pub table: String,
+    pub row_count: usize,
+    path: PathBuf,
+    metadata: ArrowReaderMetadata,
+}
+
+fn unreadable(table: &str, error: impl Display) -> Failure {
+    damaged(format!("{table}.parquet: {error}"))
+}
+
+impl TableFile {
+    pub fn open(folder: &Path, table: String, expected_checksum: u32) -> Result<Self, Failure> {
+        let path = table_path(folder, &table);
+        let file = File::open(&path).map_err(|error| unreadable(&table, error.kind()))?;
+        if checksum(&file)? != expected_checksum {
+            return Err(unreadable(&table, "it has changed since it was written"));
+        }
+        let metadata = with_dictionaries(&file).map_err(|error| unreadable(&table, error))?;
+        let row_count = metadata.metadata().file_metadata().num_rows();
+        let row_count =
+            u32::try_from(row_count).map_err(|_| unreadable(&table, "its row count is impossible"))? as usize;
+        Ok(Self { table, row_count, path, metadata })
+    }
+
+    /// Fills `column`, and returns the strings that its text ids stand for. A column that is not
+    /// needed, or that a later version added, is null.
+    pub fn fill(&self, name: &str, column: &mut dyn AnyColumn, is_needed: bool) -> Result<Interner, Failure> {
+        let misfit = || too_new(format!("the column `{name}` of `{}` is missing or has unknown values", self.table));
+        let mut texts = Interner::default();
+        let Some(index) = self.metadata.schema().index_of(name).ok().filter(|_| is_needed) else {
+            return column.extend_with_nulls(self.row_count).map(|()| texts).ok_or_else(misfit);
+        };
+        // Clones of one handle would share its position.
+        let batches =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&self.path)?, self.metadata.clone())
+                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), [index]))
+                .with_batch_size(BATCH_ROWS);
+        let mut rows_read = 0;
+        for batch in batches.build().map_err(|error| unreadable(&self.table, error))? {
+            let batch = batch.map_err(|error| unreadable(&self.table, error))?;
+            batch
+                .columns()
+                .first()
+                .and_then(|array| column.extend(array, self.row_count, &mut texts))
+                .ok_or_else(misfit)?;
+            rows_read += batch.num_rows();
+        }
+        if rows_read == self.row_count {
+            Ok(texts)
+        } else {
+            Err(unreadable(&self.table, "its columns differ in length"))
+        }
+    }
+}
+
+/// Asks for strings as dictionaries, so that each is looked at once for a batch and not for a row.
+fn with_dictionaries(file: &File) -> parquet::errors::Result<ArrowReaderMetadata> {
+    let found = ArrowReaderMetadata::load(file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
+    let fields = found.schema().fields().iter().map(|field| match field.data_type() {
+        DataType::Utf8 => Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8, field.is_nullable()),
+        _ => field.as_ref().clone(),
+    });
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+    ArrowReaderMetadata::try_new(Arc::clone(found.metadata()), options)
+}
