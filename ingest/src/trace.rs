@@ -32,9 +32,29 @@ pub struct Source {
     pub global_batch_size: Option<i64>,
     /// Whether the input declares itself generated rather than measured.
     pub synthetic: bool,
+    /// Whether the host's events were left unread, as [`Detail::GpuWork`](crate::Detail) allows. Never stored.
+    pub host_is_skipped: bool,
+}
+
+/// One of the two forms in which a profiler saves each capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Twin {
+    /// Never capped, and with the memory events and the GPUs' properties.
+    Full,
+    /// Meant for a viewer.
+    Abridged,
 }
 
 impl Source {
+    /// Which form it is, if its profiler saves two.
+    pub fn twin(&self) -> Option<Twin> {
+        match self.format {
+            "xplane" => Some(Twin::Full),
+            "xprof-json" => Some(Twin::Abridged),
+            _ => None,
+        }
+    }
+
     /// Every field is named, so that a new one cannot be left out of the store.
     fn batch(&self) -> RecordBatch {
         let Self {
@@ -48,6 +68,7 @@ impl Source {
             machine_id,
             global_batch_size,
             synthetic,
+            host_is_skipped: _,
         } = *self;
         let (mut texts, mut table) = (Interner::default(), TableBuilder::default());
         let (path, format) = (texts.intern(path), texts.intern(format));
@@ -89,6 +110,7 @@ impl Source {
             machine_id,
             global_batch_size,
             synthetic,
+            host_is_skipped: false,
         }
     }
 }

@@ -1,11 +1,13 @@
 //! The sizes that a program gives its steps, in ranges named like `kernscope.step 32 samples`.
 
+use serde::{Deserialize, Serialize};
+
 use super::Step;
 use crate::scope::Scope;
 use crate::statistics::relative_margin_95;
 
 /// How much the steps of one source handled.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct StatedSize {
     pub per_step: f64,
     pub unit: String,
