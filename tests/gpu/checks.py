@@ -21,6 +21,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 BUDGET_S = 570
 MIB = 1 << 20
+RESNET50_BYTES = 4 * 25_557_032
 KNOWN_KERNELS = {"on_default": 100, "on_stream": 200, "graph_node": 60, "spin": 2}
 # Warnings about the program's shape, which say nothing against the collector.
 HARMLESS_WARNINGS = {"small_window", "launches_without_work"}
@@ -185,6 +186,28 @@ def nvml(lab: Lab) -> Iterator[Row]:
     shutil.rmtree(lab.folder / "sampled")
 
 
+def suite(lab: Lab) -> Iterator[Row]:
+    if missing := [name for name in ("nvtx", "psutil", "torchvision") if not importlib.util.find_spec(name)]:
+        yield "workloads", None, f"not installed: {', '.join(missing)}"
+        return
+    settings = [f"KERNSCOPE_BINARY={lab.kernscope}", f"PYTHONPATH={HERE.parents[1] / 'python'}"]
+    command = ["env", *settings, sys.executable, "-m", "kernscope.suite", "run", "--batch-sizes=16"]
+    for workload, way in [("resnet50", "torch"), ("transformer", "record")]:
+        shutil.rmtree(lab.folder / f"suite-{way}", ignore_errors=True)
+        lab.run(*command, workload, f"--capture={way}", "-o", lab.folder / f"suite-{way}")
+        run = f"suite-{way}/{workload}-b16-fp32-p1-r1"
+        result, summary = json.loads((lab.folder / run / "result.json").read_text()), lab.ask("summary", f"{run}/trace")
+        yield f"{workload} trains on the GPU", bool(result["gpu"]) and None not in result["losses"], f"{result['gpu']}"
+        figures = {key: summary["steady"][key] for key in ("gpu_utilization", "cpu_utilization")}
+        yield f"{workload} has both utilizations", all(figures.values()), f"{figures}"
+        # The host runs up to a step ahead of the GPU, which is 5% of the 20 steps.
+        ratio = summary["throughput"]["samples_per_s"] / result["rate_per_s"]
+        yield f"{workload} throughput within 10%", abs(ratio - 1) < 0.1, f"{ratio - 1:+.1%} against the loop's clock"
+        if way == "torch":
+            ratio = summary["memory"]["at_peak"]["weights"] / RESNET50_BYTES
+            yield "measured weights within 5%", abs(ratio - 1) < 0.05, f"{ratio - 1:+.2%}"
+
+
 def overhead(lab: Lab) -> Iterator[Row]:
     def slowdowns(model: str, steps: int, with_profiler: bool) -> list[float]:
         """Runs alternate, and the faster of two counts, since noise only ever adds time."""
@@ -205,7 +228,7 @@ def overhead(lab: Lab) -> Iterator[Row]:
     yield "launch-bound below torch.profiler", ours < theirs, f"{ours:+.1%} against {theirs:+.1%}"
 
 
-CHECKS = [doctor, cuda, capture, endings, pytorch, rival, jax, nvml, overhead]
+CHECKS = [doctor, cuda, capture, endings, pytorch, rival, jax, nvml, suite, overhead]
 
 
 def rows_of(check: Callable[[Lab], Iterator[Row]], lab: Lab) -> Iterator[Row]:

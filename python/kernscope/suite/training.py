@@ -53,7 +53,7 @@ class Training:
         if self.device.type == "cuda":
             torch.cuda.synchronize()
 
-    def _warm_up(self) -> None:
+    def warm_up(self) -> None:
         for _ in range(self.settings.warmup):
             self._train_on(next(self._batches))
         self._wait_for_device()
@@ -79,7 +79,7 @@ class Training:
     def under_record(self) -> None:
         import nvtx
 
-        self._warm_up()
+        self.warm_up()
         batch = next(self._batches)
         with nvtx.annotate(TIMED_RANGE):
             for _ in range(self.settings.steps):
@@ -94,7 +94,7 @@ class Training:
 
     def under_nsight_compute(self) -> None:
         """One step is enough, as each kernel is replayed and measured alone."""
-        self._warm_up()
+        self.warm_up()
         with torch.cuda.profiler.profile():
             self._train_on(next(self._batches))
             self._wait_for_device()

@@ -10,7 +10,7 @@ import psutil
 
 
 def machine_id() -> int:
-    """Tells which ranks share their cores, without putting a host's name in a file that people pass on."""
+    """Tells which ranks share their cores. It is no name, as no table holds a host's name."""
     return zlib.crc32(socket.gethostname().encode())
 
 

@@ -1,0 +1,91 @@
+"""`kernscope.torch.profile`, read back by the binary."""
+
+import gzip
+import os
+from pathlib import Path
+
+import kernscope
+import kernscope.torch
+import pytest
+import torch
+from torch import nn
+
+BATCH, WIDE, NARROW = 32, 256, 64
+FIXTURE = Path(__file__).parents[2] / "fixtures/capture-v1.json.gz"
+
+
+def train(path, iterations=100, **options):
+    """Returns the model."""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(WIDE, NARROW), nn.Tanh(), nn.Linear(NARROW, 1))
+    optimizer = torch.optim.Adam(model.parameters())
+    with kernscope.torch.profile(model, optimizer, path, **{"warmup": 1, "steps": 3, **options}) as capture:
+        for _ in range(iterations):
+            optimizer.zero_grad()
+            model(torch.rand(BATCH, WIDE)).sum().backward()
+            optimizer.step()
+            capture.step()
+            if capture.done:
+                break
+    return model
+
+
+@pytest.fixture(params=["fresh", "version 1"])
+def trace(request, tmp_path):
+    """The fixture is what `train(path, batch_size=BATCH)` wrote when the format was new."""
+    if request.param == "version 1":
+        return FIXTURE
+    train(tmp_path / "trace.json.gz", batch_size=BATCH)
+    return tmp_path / "trace.json.gz"
+
+
+def test_memory_is_measured_exactly_and_by_layer(trace):
+    run = kernscope.load(trace, strict=True)
+    (host,) = run.json("memory", device="cpu", top=99)["devices"]
+    first_bytes, last_bytes = 4 * (WIDE + 1) * NARROW, 4 * (NARROW + 1)
+    most = host["category_peaks"]
+    assert (host["categories"], host["relative"]) == ("measured", False)
+    assert most["weights"] == most["gradients"] == first_bytes + last_bytes
+    assert most["optimizer_state"] == 2 * most["weights"] + 4 * 4, "two moments, and a step count for each tensor"
+    assert (most["inputs"], most["activations"]) == (4 * BATCH * WIDE, 4 * BATCH * NARROW)
+    assert sum(host["at_peak"].values()) == host["peak_bytes"]
+    by_layer = {row["name"]: row["bytes"] for row in host["contributors"] if row["category"] == "weights"}
+    assert by_layer == {"0": first_bytes, "2": last_bytes}
+    assert run.memory(device="cpu", steps="steady")["peak_bytes"][0] == host["peak_bytes"]
+
+
+def test_the_window_has_its_steps_their_size_and_cpu_use(trace):
+    run = kernscope.load(trace)
+    assert len(run.steps()) == 3
+    assert run.steps("throughput").select("batch_size", "samples_source").row(0) == (BATCH, "input")
+    assert 0 < run.cpu(steps="all")["utilization"][0] <= 1
+    assert not run.table("ranges")["name"].str.starts_with("kernscope.mark").any(), "no tagging in the timed steps"
+
+
+def test_a_later_version_is_left_out_with_a_warning(tmp_path):
+    (tmp_path / "t.json").write_bytes(gzip.decompress(FIXTURE.read_bytes()).replace(b'{"version":1', b'{"version":2'))
+    with pytest.warns(kernscope.KernscopeWarning, match="unknown version"):
+        assert len(kernscope.load(tmp_path / "t.json").memory(device="cpu")) == 0
+
+
+def test_training_is_unchanged_and_no_hook_stays(tmp_path):
+    measured, plain = train(tmp_path / "a.json", warmup=0), train(tmp_path / "b.json", warmup=2, memory=False)
+    assert all(map(torch.equal, measured.parameters(), plain.parameters()))
+    assert not any(layer._forward_hooks or layer._forward_pre_hooks for layer in measured.modules())
+    assert kernscope.load(tmp_path / "a.json").cpu()["cores"][0] == os.cpu_count()
+
+
+@pytest.mark.parametrize(("iterations", "timed_steps"), [(0, 0), (2, 0), (4, 0), (7, 2)])
+def test_a_loop_that_ends_early_says_so(tmp_path, iterations, timed_steps):
+    with pytest.warns(kernscope.KernscopeWarning, match=f"after {iterations} of the 8 steps"):
+        train(tmp_path / "trace.json", iterations)
+    assert [len(kernscope.load(path).steps()) for path in tmp_path.iterdir()] == [timed_steps] * bool(timed_steps)
+
+
+def test_an_error_in_the_loop_passes_through_and_frees_the_profiler(tmp_path):
+    model = nn.Linear(2, 2)
+    capture = kernscope.torch.profile(model, torch.optim.SGD(model.parameters()), tmp_path / "a.json", warmup=0)
+    with pytest.raises(ZeroDivisionError), capture:
+        capture.step(1 / 0)
+    train(tmp_path / "b.json")
+    assert [path.name for path in tmp_path.iterdir()] == ["b.json"]
