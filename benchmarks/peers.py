@@ -1,60 +1,132 @@
 #!/usr/bin/env python3
-"""Time a release build of kernscope beside its peers, and print the table of docs/performance.md.
+"""Times a release build of kernscope beside its peers, and prints the table of docs/performance.md.
 
-The inputs and the DuckDB baseline come from the tools folder of the trace corpus. DuckDB is
-installed into the work folder on first use. Linux only.
+The inputs and the DuckDB baseline come from the trace corpus. The Python peers are installed into the work folder.
+It needs Linux and GNU time; a comparison whose peer (nvprof, nsys) is not on the PATH is skipped, and says so.
 """
 
 import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
-import time
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+
+from inputs import Inputs, remove
+from race import Command, race
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kernscope"
+PYTHON_PEERS = ["duckdb==2.0.1", "HolisticTraceAnalysis==0.5.0", "pandas==2.3.3"]
+ANALYSES = ["summary", "kernels", "kernels --by op", "copies", "steps", "idle", "cpu", "memory", "ranks"]
+# The work, kernscope's cost, what it is held against, that one's cost, and their ratio.
+Row = tuple[str, object, str, object, str]
 
 
 @dataclass
-class Contender:
-    label: str
-    command: list[str | Path]
-    wall_s: list[float] = field(default_factory=list)
-    peak_mib: float = 0
+class Benchmark:
+    binary: Path
+    inputs: Inputs
+    rounds: int
 
-    def run(self) -> None:
-        started = time.perf_counter()
-        child = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        self.wall_s.append(time.perf_counter() - started)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode != 0:
-            sys.exit(f"{' '.join(map(str, self.command))} exited with {child.returncode}")
-        self.peak_mib = max(self.peak_mib, usage.ru_maxrss / 1024)
+    @cached_property
+    def python(self) -> Path:
+        folder = self.inputs.work / "venv"
+        if not folder.exists():
+            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *PYTHON_PEERS], check=True)
+        return folder / "bin/python"
+
+    @property
+    def trace(self) -> Path:
+        return self.inputs.repeated("pytorch", 51)
+
+    def against(self, work: str, words: Command, peers: dict[str, Command], rounds: int = 0) -> Iterator[Row]:
+        ours: Command = [self.binary, *words]
+        race([ours], 1)  # Warms the page cache.
+        cost, *theirs = race([ours, *peers.values()], rounds or self.rounds)
+        for index, (peer, peer_cost) in enumerate(zip(peers, theirs, strict=True)):
+            ratio = f"{peer_cost.wall_s / cost.wall_s:.3g}x"
+            yield ("", "", peer, peer_cost, ratio) if index else (work, cost, peer, peer_cost, ratio)
+
+    def pytorch(self) -> Iterator[Row]:
+        peers: dict[str, Command] = {
+            "`duckdb-baseline`": [self.python, self.inputs.shared / "tools/duckdb-baseline", self.trace],
+            "`--threads 1`": [self.binary, "summary", self.trace, "--threads=1"],
+            "`wc -l`, the floor": ["wc", "-l", self.trace],
+        }
+        yield from self.against("`summary`, 506 MB PyTorch trace", ["summary", self.trace], peers)
+
+    def hta(self) -> Iterator[Row]:
+        peer: Command = [self.python, ROOT / "benchmarks/hta_baseline.py", self.trace]
+        yield from self.against("The same", ["summary", self.trace], {"HolisticTraceAnalysis": peer}, rounds=3)
+
+    def gzip(self) -> Iterator[Row]:
+        zipped = self.inputs.gzipped(self.trace)
+        yield from self.against("The same, gzipped", ["summary", zipped], {"`gzip -dc`": ["gzip", "-dc", zipped]})
+
+    def store(self) -> Iterator[Row]:
+        store = self.inputs.work / "store"
+        remove(store)
+        subprocess.run([self.binary, "convert", self.trace, "-o", store], check=True, capture_output=True)
+        share = sum(file.stat().st_size for file in store.glob("*/*")) / self.trace.stat().st_size
+        source: dict[str, Command] = {"Its source": [self.binary, "summary", self.trace]}
+        yield from self.against(f"The same, from a store of {share:.1%} of its size", ["summary", store], source)
+
+    def nvprof(self) -> Iterator[Row]:
+        dump = self.inputs.repeated("nvprof", 112)
+        peer: dict[str, Command] = {"`nvprof --print-gpu-summary`": ["nvprof", "-i", dump, "--print-gpu-summary"]}
+        yield from self.against("`kernels`, nvprof dump of a million kernels", ["kernels", dump], peer)
+
+    def nsys(self) -> Iterator[Row]:
+        export = self.inputs.nsight()
+        peer: dict[str, Command] = {"`nsys stats`": ["nsys", "stats", "-q", "-r", "cuda_gpu_kern_sum", export]}
+        yield from self.against("`kernels`, Nsight export of a million kernels", ["kernels", export], peer)
+
+    def small(self) -> Iterator[Row]:
+        (cost,) = race([[self.binary, "summary", self.inputs.megabyte()]], 4 * self.rounds)
+        yield "`summary`, 1 MB trace", cost, "", "", ""
+
+    def huge(self) -> Iterator[Row]:
+        trace, store = self.inputs.repeated("pytorch", 1010), self.inputs.work / "store"
+        commands: dict[str, Command] = {
+            "`convert`, 10 GB trace": [self.binary, "convert", trace, "-o", store],
+            "`summary` of that store": [self.binary, "summary", store],
+            "`summary` of that trace": [self.binary, "summary", trace],
+        }
+        costs = race(list(commands.values()), 3, before=partial(remove, store))
+        yield from ((work, cost, "", "", "") for work, cost in zip(commands, costs, strict=True))
+
+    def ranks(self) -> Iterator[Row]:
+        for command in ("summary", "ranks"):
+            many, few = race([[self.binary, command, self.inputs.ranks(count)] for count in (1024, 102)], 3)
+            yield (
+                f"`{command}`, 1,024 gzipped ranks of 10 MB",
+                many,
+                "102 ranks",
+                few,
+                f"{few.wall_s / many.wall_s:.2f}x",
+            )
+
+    def growth(self) -> Iterator[Row]:
+        """For each way in which an input can grow tenfold, the command whose time grows most."""
+        pairs = {"events": [self.inputs.repeated("pytorch", repeats) for repeats in (50, 5)]}
+        for shape in ("steps", "nesting", "names"):
+            pairs[shape] = [self.inputs.shaped(shape, count) for count in (100_000, 10_000)]
+        commands = [command.split() for command in ANALYSES]
+        commands += [["report", "-o", str(self.inputs.work / "report.html")]]
+        for shape, pair in pairs.items():
+            costs = [(words, *race([[self.binary, *words, path] for path in pair], self.rounds)) for words in commands]
+            words, large, small = max(costs, key=lambda entry: entry[1].wall_s / entry[2].wall_s)
+            work = f"Ten times the {shape}: `{words[0]}`, which slows most"
+            yield work, large, "A tenth", small, f"1/{large.wall_s / small.wall_s:.1f}"
 
 
-def race(work: str, contenders: list[Contender], rounds: int) -> None:
-    """Alternates the contenders, so that all meet the same noise. The first is the reference."""
-    for _ in range(rounds + 1):
-        for contender in contenders:
-            contender.run()
-    # The first round only warms the page cache.
-    medians_s = [statistics.median(contender.wall_s[1:]) for contender in contenders]
-    for contender, median_s in zip(contenders, medians_s, strict=True):
-        cells = [
-            work,
-            contender.label,
-            f"{median_s:.3f}",
-            f"{median_s / medians_s[0]:.2f}",
-            f"{contender.peak_mib:.0f}",
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
-        work = ""
+PARTS = ["pytorch", "hta", "gzip", "store", "nvprof", "nsys", "small", "huge", "ranks", "growth"]
 
 
 def release_binary() -> Path:
@@ -63,62 +135,29 @@ def release_binary() -> Path:
     return Path(json.loads(metadata)["target_directory"]) / "release/kernscope"
 
 
-def made(path: Path, command: list[str | Path]) -> Path:
-    """`path`, which `command` writes to the path appended to it if it is not there yet."""
-    if not path.exists():
-        partial = path.with_suffix(".partial")
-        subprocess.run([*command, partial], check=True)
-        partial.rename(path)
-    return path
-
-
-def python_with_duckdb(folder: Path) -> Path:
-    python = folder / "bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "duckdb==2.0.1"], check=True)
-    return python
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tools", type=Path, default=ROOT.parent / "shared/tools", help="the corpus's tools")
-    parser.add_argument("--work", type=Path, default=CACHE / "benchmark", help="where inputs are kept (1 GB)")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared", help="holds corpus/ and tools/")
+    parser.add_argument("--work", type=Path, default=CACHE / "benchmark", help="where inputs are kept (14 GB)")
     parser.add_argument("--binary", type=Path, help="a build to time, instead of building one")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
-    make_trace = options.tools / "make-big-trace"
-    if not make_trace.exists():
-        parser.error(f"{make_trace} is missing; give --tools")
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    if not (options.shared / "tools/make-big-trace").exists() or not shutil.which("time"):
+        parser.error("it needs the corpus (give --shared) and GNU time")
     options.work.mkdir(parents=True, exist_ok=True)
+    inputs = Inputs(options.shared, options.work.resolve())
+    benchmark = Benchmark(options.binary or release_binary(), inputs, options.rounds)
 
-    binary = options.binary or release_binary()
-    python = python_with_duckdb(options.work / "venv")
-    trace = made(options.work / "pytorch-51.json", [make_trace, "pytorch", "51"])
-    zipped = made(options.work / "pytorch-51.json.gz", ["sh", "-c", 'gzip -c "$0" > "$1"', trace])
-
-    print("| Work | Tool | Wall seconds | Times kernscope's | Peak MiB |\n|---|---|---:|---:|---:|")
-    plain = [
-        Contender("`kernscope summary`", [binary, "summary", trace]),
-        Contender("the same, `--threads 1`", [binary, "summary", trace, "--threads", "1"]),
-        Contender("`duckdb-baseline`", [python, options.tools / "duckdb-baseline", trace]),
-        Contender("`wc -l`", ["wc", "-l", trace]),
-    ]
-    race("PyTorch trace, 506 MB", plain, options.rounds)
-    gzipped = [
-        Contender("`kernscope summary`", [binary, "summary", zipped]),
-        Contender("`gzip -dc`", ["gzip", "-dc", zipped]),
-    ]
-    race("The same, gzipped", gzipped, options.rounds)
-    if shutil.which("nvprof"):
-        dump = made(options.work / "nvprof-112.prof", [make_trace, "nvprof", "112"])
-        dumps = [
-            Contender("`kernscope kernels`", [binary, "kernels", dump]),
-            Contender("`nvprof --print-gpu-summary`", ["nvprof", "-i", dump, "--print-gpu-summary"]),
-        ]
-        race("nvprof dump, a million kernels", dumps, options.rounds)
-    else:
-        print("nvprof is not on the PATH: skipped that comparison", file=sys.stderr)
+    print("| Work | kernscope | Beside | Its cost | Its time over ours |\n|---|--:|---|--:|--:|")
+    for part in options.parts or PARTS:
+        if part in ("nvprof", "nsys") and not shutil.which(part):
+            print(f"{part} is not on the PATH: skipped that comparison", file=sys.stderr)
+            continue
+        for row in getattr(benchmark, part)():
+            print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 if __name__ == "__main__":

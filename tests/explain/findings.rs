@@ -51,6 +51,13 @@ fn a_wait_after_every_kernel_is_needless_synchronisation() {
 }
 
 #[test]
+fn a_long_gap_with_work_queued_is_a_blocked_queue() {
+    let events = [launch(10, 1), launch(20, 2), launched_kernel("a", 30, 500, 1), launched_kernel("b", 3530, 500, 2)];
+    let summary = Sandbox::with_trace(&events).json("summary t.json");
+    assert_eq!(columns(&summary["findings"], &["code", "share"]), json!([["blocked_queue", 0.75]]));
+}
+
+#[test]
 fn communication_that_nothing_hides_is_a_finding() {
     let summary = Sandbox::with_trace(&[kernel("gemm", 100, 60), kernel("ncclKernel", 150, 50)]).json("summary t.json");
     assert_eq!(columns(&summary["findings"], &["code", "share"]), json!([["exposed_communication", 0.4]]));

@@ -116,6 +116,17 @@ fn steps_are_inferred_without_markers() {
 }
 
 #[test]
+fn neither_layers_nor_alternating_steps_change_the_inferred_count() {
+    let count = |step: fn(usize) -> String| {
+        let names: String = (0..8).map(step).collect();
+        let kernels: Vec<_> = names.chars().zip(1..).map(|(name, at)| kernel(&name.to_string(), 10 * at, 5)).collect();
+        Sandbox::with_trace(&kernels).json("summary t.json")["steps"]["count"].take()
+    };
+    assert_eq!(count(|_| format!("E{}LO", "abcd".repeat(12))), 8);
+    assert_eq!(count(|step| format!("abcdefghijklmnopqrstu{}", ["WX", "YZ"][step % 2])), 8);
+}
+
+#[test]
 fn kernels_that_do_not_repeat_make_no_steps() {
     let mut random = fastrand::Rng::with_seed(4);
     let kernels: Vec<_> = (1..400).map(|index| kernel(&format!("k{}", random.u8(0..40)), index * 10, 5)).collect();

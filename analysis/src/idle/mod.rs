@@ -212,13 +212,17 @@ fn describe_gap(scope: &Scope<'_>, host: &Host<'_>, device: i32, gap: Gap) -> Id
     host.explain(gap, |span, cause| *parts.entry(cause).or_default() += span.length_ns());
     let (cause, blamed_ns) = parts.into_iter().max_by_key(|&(_, ns)| ns).unwrap_or((Cause::Unknown, 0));
     let text = |text| scope.trace.text(text).to_owned();
+    let launch = gap
+        .next_row
+        .filter(|_| cause == Cause::LaunchLatency)
+        .and_then(|row| scope.launches().call(scope.trace, row as usize));
     IdleGap {
         source: 0,
         device,
         start_ns: gap.span.start_ns - scope.gpu_span.unwrap_or_default().start_ns,
         duration_ns: gap.span.length_ns(),
         cause: cause.label(),
-        operation: cause.operation().map(text),
+        operation: cause.operation().or(launch.map(|call| call.name)).map(text),
         blamed_ns,
         next: gap.next_row.map(|row| text(scope.trace.gpu.row(row as usize).name)),
     }

@@ -2,7 +2,7 @@
 //!
 //! A kernel that runs once in each step cuts the sequence into periods that resemble each other.
 //! Layers repeat too, and so can a rare extra such as logging, so the longest period that several
-//! different kernels agree on is taken.
+//! different kernels agree on is taken, unless it is merely some shorter ones in a row.
 
 use std::collections::BTreeMap;
 
@@ -79,6 +79,14 @@ impl Candidate {
         self.anchors.windows(2).map(|pair| (pair[0], pair[1])).filter(|(from, to)| self.is_near(to - from))
     }
 
+    /// Whether these periods fill the longer ones exactly, as when steps alternate between two
+    /// variants. Layers do not: something else runs between the last and the first.
+    fn fills(&self, longer: &Candidate) -> bool {
+        let exact = self.usual_periods().filter(|(from, to)| to - from == self.period).count();
+        longer.period.is_multiple_of(self.period)
+            && exact * self.period >= longer.usual_periods().count() * longer.period
+    }
+
     /// Whether most periods hold the same kernels as the one before, and more than one kind.
     fn repeats(&self, sequence: &[Launch]) -> bool {
         let mix = |(from, to): (usize, usize)| {
@@ -136,11 +144,12 @@ fn best_candidate(sequence: &[Launch]) -> Option<Candidate> {
             }
         }
         families.sort_by_key(|&(_, is_agreed)| !is_agreed);
-        families
-            .into_iter()
-            .map(|(candidate, _)| candidate)
-            .take(MAX_COMPARED)
-            .find(|candidate| candidate.repeats(sequence))
+        let longest = families.iter().take(MAX_COMPARED).position(|(candidate, _)| candidate.repeats(sequence))?;
+        let is_its_part = |(shorter, is_agreed): &(Candidate, bool)| {
+            *is_agreed && shorter.fills(&families[longest].0) && shorter.repeats(sequence)
+        };
+        let is_split = families.get(longest + 1).is_some_and(is_its_part);
+        Some(families.swap_remove(longest + usize::from(is_split)).0)
     })
 }
 

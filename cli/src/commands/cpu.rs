@@ -78,9 +78,11 @@ fn page(analysed: &Analysed<CpuReport>) -> Page {
     page.table(self_times("Operator or range", &report.operators));
     page.table(self_times("API call", &report.calls));
     if !report.operators.is_empty() || !report.calls.is_empty() {
-        page.paragraph(
-            "Self time is elapsed time outside nested operators and calls. It includes waiting, so it is not CPU time.",
-        );
+        let extent =
+            if analysed.sources.iter().any(|source| source.window_is_chosen) { "window" } else { "whole capture" };
+        page.paragraph(format!(
+            "Self time is elapsed time outside nested operators and calls, over the {extent}. It includes waiting, so it is not CPU time."
+        ));
     }
     page
 }

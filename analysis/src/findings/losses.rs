@@ -1,0 +1,106 @@
+//! Measures what each GPU lost time to.
+
+use kernscope_ingest::{GpuKind, MemoryKind};
+use serde::{Deserialize, Serialize};
+
+use crate::devices::{Activity, DeviceUse};
+use crate::flops::names_tensor_cores;
+use crate::idle::{Cause, Gaps, Host};
+use crate::intervals::{IntervalSet, Span};
+use crate::launches::CallRole;
+use crate::names::KernelClass;
+use crate::scope::Scope;
+
+/// A longer gap is a stall, not the cost of launching.
+const LAUNCH_GAP_NS: i64 = 1_000_000;
+const FIRST_TENSOR_CORE_GENERATION: i32 = 7;
+
+/// What one GPU lost time to; or a host without one, which can only wait for input.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Losses {
+    pub(super) has_gpu: bool,
+    pub(super) window_ns: i64,
+    pub(super) input_ns: i64,
+    pub(super) launch_ns: i64,
+    pub(super) launch_gaps: i64,
+    pub(super) stall_ns: i64,
+    pub(super) stall_gaps: i64,
+    pub(super) drained_ns: i64,
+    pub(super) drained_gaps: i64,
+    pub(super) allocation_ns: i64,
+    pub(super) blocked_ns: i64,
+    pub(super) pageable_ns: i64,
+    pub(super) communication_ns: i64,
+    pub(super) without_tensor_cores_ns: i64,
+}
+
+/// Whether a matrix product or a convolution is one of the libraries' plain FP32 kernels.
+fn is_plain_fp32(kernel: &str) -> bool {
+    let is_fp32 = ["sgemm", "scudnn", "simt", "ffma", "_engine<float"].iter().any(|word| kernel.contains(word));
+    is_fp32
+        && !names_tensor_cores(kernel)
+        && matches!(KernelClass::of(kernel), KernelClass::Gemm | KernelClass::Convolution)
+}
+
+impl Losses {
+    pub(crate) fn of(scope: &Scope<'_>, window: Option<Span>) -> Vec<Self> {
+        let Some(window) = window.filter(|window| window.length_ns() > 0) else { return Vec::new() };
+        if scope.activity().is_empty() {
+            let input_ns = scope.input_waits().map_or(0, |waits| waits.length_within_ns(window));
+            return vec![Self { window_ns: window.length_ns(), input_ns, ..Self::default() }];
+        }
+        let (host, role) = (Host::of_waits(scope), scope.by_name(CallRole::of));
+        let waits = scope.trace.calls.rows().filter(|call| role(call.name) == CallRole::Synchronisation);
+        let synchronising: IntervalSet = waits.map(|call| Span::new(call.start_ns, call.end_ns)).collect();
+        let devices = scope.activity().iter().filter(|(_, activity)| activity.ran_kernel);
+        let losses = |(&device, activity)| {
+            let mut losses = Self::while_busy(scope, device, activity, window);
+            losses.add_gaps(&Gaps::of(scope, device), &host, &synchronising, window);
+            losses
+        };
+        devices.map(losses).collect()
+    }
+
+    fn while_busy(scope: &Scope<'_>, device: i32, activity: &Activity, window: Span) -> Self {
+        let rows = scope.trace.gpu.rows().filter(|row| row.device == device);
+        let pageable = rows.clone().filter(|row| {
+            row.kind == GpuKind::Copy
+                && [row.source_memory, row.destination_memory].contains(&Some(MemoryKind::Pageable))
+        });
+        let pageable: IntervalSet = pageable.map(|row| Span::new(row.start_ns, row.end_ns)).collect();
+        let generation = scope.trace.devices.rows().find(|row| row.device == device).and_then(|row| row.compute_major);
+        let is_plain =
+            scope.by_name(|kernel| generation >= Some(FIRST_TENSOR_CORE_GENERATION) && is_plain_fp32(kernel));
+        let plain: IntervalSet =
+            rows.filter(|row| is_plain(row.name)).map(|row| Span::new(row.start_ns, row.end_ns)).collect();
+        Self {
+            has_gpu: true,
+            window_ns: window.length_ns(),
+            pageable_ns: pageable.without(&activity.kernels).length_within_ns(window),
+            communication_ns: DeviceUse::measure(device, activity, window).exposed_communication_ns,
+            without_tensor_cores_ns: plain.length_within_ns(window),
+            ..Self::default()
+        }
+    }
+
+    fn add_gaps(&mut self, gaps: &Gaps, host: &Host<'_>, synchronising: &IntervalSet, window: Span) {
+        for gap in gaps.within(window) {
+            let mut host_ns = 0;
+            host.explain(gap, |span, cause| match cause {
+                Cause::Input(_) => self.input_ns += span.length_ns(),
+                Cause::Allocation(_) => self.allocation_ns += span.length_ns(),
+                Cause::Dependency if span.length_ns() >= LAUNCH_GAP_NS => self.blocked_ns += span.length_ns(),
+                Cause::Dependency | Cause::Unknown => {}
+                _ => host_ns += span.length_ns(),
+            });
+            // A synchronisation that was waiting as the GPU ran dry kept the host from queueing more.
+            let (sum_ns, gap_count) = match host_ns {
+                0 => continue,
+                LAUNCH_GAP_NS.. => (&mut self.stall_ns, &mut self.stall_gaps),
+                _ if synchronising.contains(gap.idle_since_ns) => (&mut self.drained_ns, &mut self.drained_gaps),
+                _ => (&mut self.launch_ns, &mut self.launch_gaps),
+            };
+            (*sum_ns, *gap_count) = (*sum_ns + host_ns, *gap_count + 1);
+        }
+    }
+}
