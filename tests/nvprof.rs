@@ -62,6 +62,20 @@ fn nvtx_ranges_own_the_launches_of_their_thread_whatever_its_sign() {
 }
 
 #[test]
+fn a_large_table_gives_the_same_rows_on_any_number_of_threads() {
+    // With holes in the row ids, and kernels of 1 to 7 ns.
+    let sandbox = dump(
+        "WITH RECURSIVE launch(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM launch WHERE n < 70000)
+        INSERT INTO @CONCURRENT_KERNEL SELECT 10 * n, 10 * n + 1 + n % 7, 1, n, 1 + n % 2 FROM launch;
+        DELETE FROM @CONCURRENT_KERNEL WHERE correlationId BETWEEN 14001 AND 35000;",
+    );
+    let [one, three] = [1, 3].map(|threads| sandbox.json(&format!("kernels p.nvvp --threads {threads}")));
+    assert_eq!(one["kernels"], json!({"count": 49_000, "total_ns": 49_000 * 4}));
+    assert_eq!(three, one);
+    assert_eq!(one["sources"][0]["capture_ns"], json!(null), "the host's tables were not read");
+}
+
+#[test]
 fn launch_calls_are_known_by_their_callback_id() {
     let calls = |cbid| dump(&format!("INSERT INTO @RUNTIME VALUES ({cbid}, 10, 20, 5, 5, 1);")).json("summary p.nvvp");
     assert_eq!(warning_codes(&calls(211)), ["missing_gpu_activity"], "cudaLaunchKernel");

@@ -19,6 +19,9 @@ fn screens() {
         ("summary", "summary t.json"),
         ("kernels", "kernels t.json --top 6"),
         ("copies", "copies t.json"),
+        ("steps", "steps t.json"),
+        ("idle", "idle t.json"),
+        ("cpu", "cpu t.json --top 3"),
         ("markdown", "kernels t.json --by class --top 3 --format markdown"),
         ("latex", "kernels t.json --top 3 --format latex"),
     ] {

@@ -1,6 +1,6 @@
 //! Looks for reasons to doubt the figures of a source, whatever is asked of it.
 
-use kernscope_ingest::{GpuKind, Severity, SourceKind};
+use kernscope_ingest::{CallRow, GpuKind, Severity, SourceKind};
 
 use crate::launches::CallRole;
 use crate::scope::Scope;
@@ -45,7 +45,7 @@ fn without_gpu_work(scope: &Scope<'_>) {
         return scope.note(
             "no_gpu_work",
             "The trace is valid, but holds no GPU work. If the program used a GPU, \
-             check that GPU tracing was on (in PyTorch, ProfilerActivity.CUDA) while it did.",
+             check that GPU tracing was on while it did: in PyTorch, ProfilerActivity.CUDA; for `record`, see `kernscope doctor`.",
         );
     }
     scope.warn(
@@ -120,7 +120,8 @@ fn launches(scope: &Scope<'_>) {
         trace.calls.rows().zip(&has_work).filter(|&(_, &has_work)| has_work).map(|(call, _)| call.start_ns).max();
     let role = scope.by_name(CallRole::of);
     let (mut all, mut bare, mut bare_graphs) = (0, 0, 0);
-    for (call, &has_work) in trace.calls.rows().zip(&has_work).filter(|(call, _)| Some(call.start_ns) <= last_ns) {
+    let can_be_judged = |call: &CallRow| Some(call.start_ns) <= last_ns && call.correlation.is_some();
+    for (call, &has_work) in trace.calls.rows().zip(&has_work).filter(|(call, _)| can_be_judged(call)) {
         let role = role(call.name);
         // A runtime call can be recorded again as the driver call inside it, under one id.
         let is_bare = role.is_launch() && !has_work && !launches.has_work(&call);

@@ -224,7 +224,7 @@ fn keep_readable<P>(
     }
     if !unrelated.is_empty() {
         let names = some_of(unrelated.iter().map(|location| location.label()));
-        let message = format!("Skipped {} with no trace in it: {names}.", counted(unrelated.len(), "file"));
+        let message = format!("Skipped {} without a trace: {names}.", counted(unrelated.len(), "file"));
         // An empty file among traces is usually a rank that died before it could write.
         let has_empty = unrelated.iter().any(|location| location.size_bytes() == Some(0));
         warnings.push(Warning { is_note: !has_empty, ..Warning::new("skipped_files", message) });
@@ -242,19 +242,22 @@ fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
 fn drop_repeats<P>(found: Vec<SourcePart<P>>, warnings: &mut Vec<Warning>) -> Vec<SourcePart<P>> {
     let mut kept: Vec<SourcePart<P>> = Vec::new();
     let mut captures = Captures::default();
-    let mut repeats = Vec::new();
+    let (mut repeats, mut are_all_twins) = (Vec::new(), true);
     for source in found {
         let Some(index) = captures.earlier_copy(&source.info) else {
             kept.push(source);
             continue;
         };
-        let is_richer = source.info.facts.signature.is_richer_than(&kept[index].info.facts.signature);
+        let (ours, theirs) = (&source.info.facts.signature, &kept[index].info.facts.signature);
+        let is_richer = ours.is_richer_than(theirs);
+        are_all_twins &= is_richer || theirs.is_richer_than(ours);
         let dropped = if is_richer { std::mem::replace(&mut kept[index], source) } else { source };
         repeats.push(format!("{} repeats {}", dropped.info.path, kept[index].info.path));
     }
     if !repeats.is_empty() {
         let message = format!("A capture that is given twice counts once: {}.", some_of(repeats.into_iter()));
-        warnings.push(Warning::new("duplicate_capture", message));
+        // Twins lie side by side in every TensorBoard folder, and are nobody's mistake.
+        warnings.push(Warning { is_note: are_all_twins, ..Warning::new("duplicate_capture", message) });
     }
     kept
 }

@@ -160,7 +160,7 @@ fn a_log_folder_counts_a_capture_once_from_its_whole_form() {
     let summary = sandbox.json("summary logs");
     assert_eq!(columns(&summary["sources"], &["format"]), json!([["xplane"], ["xplane"]]));
     assert_eq!(summary["kernels"], json!({"count": 4, "total_ns": 100_000}));
-    assert!(warning_codes(&summary).contains(&"duplicate_capture"));
+    assert!(summary["notes"].as_array().unwrap().iter().any(|note| note["code"] == "duplicate_capture"));
 }
 
 /// https://github.com/openxla/xla/pull/21885
