@@ -74,6 +74,31 @@ Time(%)      Time     Calls       Avg       Min       Max  Name
     );
 }
 
+#[test]
+fn launches_by_other_kernels_count_and_a_total_of_one_digit_gives_way_to_the_mean() {
+    let trace = read(
+        "==7== Warning: 40 records were dropped due to insufficient device buffer space.
+==7== Profiling result:
+Time(%)      Time  Calls (host)  Calls (device)       Avg  Name
+100.00%    2e+03s             1               4  364.800s  reduce(int*)
+======== OpenACC (excl):
+Time(%)      Time     Calls       Avg  Name
+100.00%  1.50000s         3  500.00ms  acc_wait@main.c:9
+",
+    );
+    assert_eq!(totals(&trace), [(KERNEL, "reduce(int*)", 5, Some(1_824_000_000_000))]);
+    assert_eq!(diagnostics(&trace), [("dropped_records", 40), ("other_tables", 1)]);
+}
+
+#[test]
+fn shares_expose_missing_and_interleaved_rows() {
+    let copy_row = SUMMARY.lines().find(|line| line.ends_with("HtoD]")).unwrap();
+    assert!(diagnostics(&read(SUMMARY.replace(copy_row, "..."))).contains(&("missing_rows", 1)));
+    let others_call = "                   60.00%  1.0000ms         1  1.0000ms  1.0000ms  1.0000ms  cudaFree";
+    let message = refusal(SUMMARY.replace(copy_row, others_call));
+    assert!(message.contains("line 7") && message.contains("interleaved"), "{message}");
+}
+
 const CSV_TRACE: &str = r#""Start","Duration","Grid X","Grid Y","Grid Z","Static SMem","Dynamic SMem","Size","SrcMemType","DstMemType","Device","Context","Stream","Name"
 s,ms,,,,B,KB,MB,,,,,,
 2.000001,2.800000e-02,,,,,,0.250000,"Pageable","Device","Tesla K40c (1)","1","7","[CUDA memcpy HtoD]"

@@ -1,17 +1,19 @@
 //! What nvprof prints, as text or with `--csv`: summaries, traces, metrics and events, among the
 //! program's own output. Each `Profiling result` is a run, and gives one trace.
 
+mod losses;
 mod run;
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use self::losses::Warnings;
 use self::run::Run;
 use super::printed::OTHER_TABLES;
 use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
-use crate::diagnostics::{Diagnostics, Fault, LOST_RECORDS};
+use crate::diagnostics::{Diagnostics, Fault};
 use crate::error::Failure;
 use crate::options::ReadOptions;
 use crate::tables::labels::Severity;
@@ -77,6 +79,9 @@ fn classify(table: &Table) -> Option<Kind> {
 /// nvprof marks its own lines with the process id, or with `====` when it prints from a dump.
 static OWN_LINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)==(\d+|====)== +").expect("a constant"));
 
+/// Parts of the headings of sections that are not read.
+const OTHER_TITLES: [&str; 6] = [" result:", " result (", " summary:", " analysis:", " (excl):", " (incl):"];
+
 fn recognises_csv(head: &Head<'_>) -> bool {
     DIALECT.headers(head).any(|(_, table)| table.is_csv())
 }
@@ -125,8 +130,7 @@ struct Output {
     has_table: bool,
     runs_without_tables: usize,
     is_at_first_row: bool,
-    /// By process: nvprof warns of them before it prints the results.
-    lost_records: foldhash::HashMap<String, u64>,
+    warnings: Warnings,
 }
 
 impl Output {
@@ -145,22 +149,17 @@ impl Output {
         if lowered.starts_with("profiling result:") {
             self.end_run();
             (self.has_results, self.section) = (true, Section::Results);
-            let lost = self.lost_records.remove(process).unwrap_or(0);
-            self.run.trace.diagnostics.count_many(&LOST_RECORDS, lost, None);
+            self.run.trace.diagnostics.merge(self.warnings.take(process));
         } else if lowered.starts_with("api calls:") {
             self.section = Section::Calls;
         } else if ["metric result:", "event result:", "unified memory"].iter().any(|title| lowered.starts_with(title)) {
             self.section = Section::Results;
-        } else if [" result:", " result (", " summary:", " analysis:"].iter().any(|title| lowered.contains(title)) {
+        } else if OTHER_TITLES.iter().any(|title| lowered.contains(title)) {
             self.section = Section::Other;
             let title = message.split(':').next().unwrap_or_default();
             self.run.trace.diagnostics.count_example(&OTHER_TABLES, None, title);
         } else if !self.run.heading(message) {
-            if let Some((before, _)) = lowered.split_once(" records have invalid timestamps") {
-                let count = before.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(1u64);
-                let lost = self.lost_records.entry(process.to_owned()).or_default();
-                *lost = lost.saturating_add(count);
-            }
+            self.warnings.note(process, &lowered);
             return Next::TableContinues;
         }
         Next::TableEnds

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::losses::Shares;
 use super::{CSV_FORMAT, Kind, Section};
 use crate::builder::TraceBuilder;
 use crate::diagnostics::{UNFINISHED_RANGES, UNKNOWN_EVENTS};
@@ -29,6 +30,9 @@ pub(super) struct Run {
     row_type: String,
     /// Whether an NVTX range's own summary has begun.
     is_in_range: bool,
+    shares: Shares,
+    /// With dynamic parallelism, the column that counts the launches made by other kernels.
+    device_calls_column: Option<usize>,
     has_timed_kernels: bool,
     gpu_trace: GpuTrace,
     /// Set once there is a trace row.
@@ -68,6 +72,10 @@ impl Run {
     }
 
     pub fn begin_table(&mut self, kind: Kind, table: &Table) {
+        self.shares.close(&mut self.trace.diagnostics);
+        let mut columns = table.columns_besides(&["count"]).into_iter();
+        self.device_calls_column =
+            columns.find(|(_, label)| label.eq_ignore_ascii_case("Calls (device)")).map(|(index, _)| index);
         self.is_csv = table.is_csv();
         if self.is_csv {
             self.trace.source.format = CSV_FORMAT.name;
@@ -81,8 +89,11 @@ impl Run {
 
     pub fn summary(&mut self, row: &Row<'_>, section: Section) -> Result<(), Flaw> {
         let name = row.need("name")?.text;
-        let totals = printed::summary_row(row, self.trace.texts.intern(name))?;
+        let totals = self.totals(name, row)?;
         if let Some(row_type) = row.text("type") {
+            if !self.is_csv {
+                self.shares.close(&mut self.trace.diagnostics);
+            }
             self.row_type = row_type.trim_end_matches(':').to_ascii_lowercase();
             self.is_in_range |= self.row_type == "range";
         }
@@ -95,11 +106,30 @@ impl Run {
                 return Ok(());
             }
         };
+        // In CSV the rows may have been sorted, so the GPU's are one group wherever they stand.
+        if !is_call || !self.is_csv {
+            self.shares.add(row, self.is_csv)?;
+        }
         let (kind, direction) = work_named(name);
         self.has_timed_kernels |= !is_call && kind == GpuKind::Kernel;
         let gpu_totals = TotalRow { kind: Some(kind), direction, device: self.device, ..totals };
         self.trace.totals.push(if is_call { totals } else { gpu_totals });
         Ok(())
+    }
+
+    fn totals(&mut self, name: &str, row: &Row<'_>) -> Result<TotalRow, Flaw> {
+        let mut totals = printed::summary_row(row, self.trace.texts.intern(name))?;
+        if let Some(cell) = self.device_calls_column.and_then(|index| row.at(index)) {
+            totals.count = totals.count.saturating_add(cell.whole()?);
+        }
+        // From 1000 s on, text has room for one or two digits, as in `2e+03s`. The mean has more.
+        let total = row.need("total")?;
+        if let Some(mean) = row.get("avg").filter(|_| total.text.contains("e+") && !self.is_csv)
+            && mean.resolution_ns()? * (totals.count as f64) < total.resolution_ns()?
+        {
+            totals.total_ns = Some(mean.total_ns(totals.count)?);
+        }
+        Ok(totals)
     }
 
     /// Whether a trace's first row is earlier than the last one of the trace before it.
@@ -225,6 +255,7 @@ impl Run {
     }
 
     pub fn finish(mut self) -> TraceBuilder {
+        self.shares.close(&mut self.trace.diagnostics);
         for ((kernel, device), launches) in self.invocations {
             self.launches.add_launches(&MetricRow { device, kernel, launches, ..MetricRow::default() });
         }
