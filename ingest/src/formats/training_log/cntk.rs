@@ -14,9 +14,13 @@ static INTERVAL: LazyLock<Regex> = LazyLock::new(|| constant(r"Epoch\[ *(\d+) of
 static SPEED: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"samplesPerSecond = ({NUMBER})")));
 static EPOCH_END: LazyLock<Regex> = LazyLock::new(|| constant(r"Finished Epoch\[ *\d+ of \d+\]: *(\[Validate\])?"));
 /// `epochTime=4.3s`, or from the Python interface `... * 60000 4.3s (13953.5 samples/s)`.
-static EPOCH_TIME: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"(?:epochTime ?= ?|\d )({NUMBER})s\b")));
+static EPOCH_TIME: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"(?:epochTime ?= ?|\d )({NUMBER})(?:s\b|$)")));
 /// A mean, and the number of samples behind it.
 static CRITERION: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"([\w.]+) = ({NUMBER})(%?) \* (\d+)")));
+/// In logs of early 2016, the samples stand once, and each mean is `TrainLossPerSample =  0.6` or the like.
+static SAMPLES_SEEN: LazyLock<Regex> = LazyLock::new(|| constant(r"\bSamplesSeen = (\d+)"));
+static PER_SAMPLE: LazyLock<Regex> =
+    LazyLock::new(|| constant(&format!(r"(TrainLoss|EvalErr(?:\[\d+\])?)PerSample = +({NUMBER})(%?)")));
 
 #[derive(Default)]
 pub(super) struct Cntk {
@@ -30,14 +34,15 @@ pub(super) struct Cntk {
 
 /// CNTK's criteria are losses and error rates: lower is better for all.
 fn log_criteria(text: &str, prefix: &str, run: &mut Run) {
-    for found in CRITERION.captures_iter(text) {
+    for found in CRITERION.captures_iter(text).chain(PER_SAMPLE.captures_iter(text)) {
         let value = found[2].parse().unwrap_or(f64::NAN) / if found[3].is_empty() { 1.0 } else { 100.0 };
         run.push(Quantity::Loss, Some(&format!("{prefix}{}", &found[1])), value, None);
     }
 }
 
 fn samples(line: &str) -> Option<i64> {
-    CRITERION.captures(line)?[4].parse().ok()
+    let count = CRITERION.captures(line).and_then(|found| found.get(4));
+    count.or_else(|| SAMPLES_SEEN.captures(line)?.get(1))?.as_str().parse().ok()
 }
 
 fn interval(line: &str) -> Option<[i64; 3]> {

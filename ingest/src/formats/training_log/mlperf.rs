@@ -1,4 +1,5 @@
-//! MLPerf's `:::MLLOG {"time_ms": ..., "key": ..., "value": ..., "metadata": {...}}` lines.
+//! MLPerf's `:::MLLOG {"time_ms": ..., "key": ..., "value": ..., "metadata": {...}}` lines, and the
+//! `:::MLL SECONDS KEY: {"value": ..., "metadata": {...}}` of round 0.6.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,7 +9,7 @@ use crate::diagnostics::Fault;
 use crate::tables::labels::Severity;
 use crate::text::{DAMAGED_ROWS, Head, Line};
 
-const MARKER: &str = ":::MLLOG ";
+const MARKER: &str = ":::MLL";
 /// The names under which submitters put their throughput into `tracked_stats`.
 const THROUGHPUT_STATS: [&str; 4] = ["throughput", "imgs_sec", "samples_per_sec", "seq/s"];
 
@@ -21,7 +22,8 @@ const THROUGHPUT_FROM_EPOCHS: Fault = Fault {
 
 #[derive(Deserialize)]
 struct Entry {
-    time_ms: f64,
+    time_ms: Option<f64>,
+    #[serde(default)]
     key: String,
     #[serde(default)]
     value: Value,
@@ -31,9 +33,17 @@ struct Entry {
 
 /// The entry on `line`, with its time; `Some(None)` if it is damaged.
 fn entry(line: &str) -> Option<Option<(i64, Entry)>> {
-    let json = line.split_once(MARKER)?.1;
-    let entry = serde_json::Deserializer::from_str(json).into_iter::<Entry>().next().and_then(Result::ok);
-    Some(entry.and_then(|entry| Some(((entry.time_ms as i64).checked_mul(1_000_000).filter(|&ns| ns >= 0)?, entry))))
+    let parse = |json: &str| serde_json::Deserializer::from_str(json).into_iter::<Entry>().next()?.ok();
+    let entry = match line.split_once(MARKER)?.1.split_once(' ')? {
+        ("OG", json) => parse(json),
+        ("", rest) => rest.split_once(' ').and_then(|(seconds, rest)| {
+            let (key, json) = rest.split_once(':')?;
+            Some(Entry { time_ms: Some(seconds.parse::<f64>().ok()? * 1e3), key: key.to_owned(), ..parse(json)? })
+        }),
+        _ => return None,
+    };
+    let time_ns = |entry: &Entry| (entry.time_ms?.round() as i64).checked_mul(1_000_000).filter(|&ns| ns >= 0);
+    Some(entry.filter(|entry| !entry.key.is_empty()).and_then(|entry| Some((time_ns(&entry)?, entry))))
 }
 
 /// A throughput, and the interval that it covers.

@@ -1,4 +1,5 @@
 //! MXNet's `Speedometer`: `Epoch[0] Batch [20-40] Speed: 541.14 samples/sec accuracy=0.008`.
+//! Without a metric it prints `Iter[0]`, and GluonCV's scripts print `[Epoch 0][Batch 39], Speed: ...`.
 
 use std::sync::LazyLock;
 
@@ -17,7 +18,8 @@ pub(super) const SEVERAL_WORKERS: Fault = Fault {
 };
 
 static SPEED: LazyLock<Regex> = LazyLock::new(|| {
-    constant(&format!(r"Epoch ?\[(\d+)\]\s+Batch ?\[(?:(\d+)-)?(\d+)\]\s+Speed: ({NUMBER}) samples/sec"))
+    let place = r"(?:Epoch|Iter)[ \[]+(\d+)\][\s,\[]*Batch[ \[]+(?:(\d+)-)?(\d+)(?:/\d+)?\]";
+    constant(&format!(r"{place}[\s,]*(?:LR: {NUMBER}, )?Speed: ({NUMBER}) samples/s"))
 });
 static EPOCH_RESULT: LazyLock<Regex> = LazyLock::new(|| constant(r"Epoch ?\[\d+\]\s+(Train-|Validation-|Time cost)"));
 static METRIC: LazyLock<Regex> = LazyLock::new(|| constant(&format!(r"([a-z][\w-]*)=({NUMBER})")));
@@ -39,7 +41,7 @@ pub(super) struct Speedometer {
 
 impl Logger for Speedometer {
     fn recognises(head: &Head<'_>) -> bool {
-        head.lowered.contains("samples/sec") && SPEED.is_match(&head.text)
+        head.lowered.contains("samples/s") && SPEED.is_match(&head.text)
     }
 
     fn begins_another_run(&self, line: &str) -> bool {

@@ -42,6 +42,15 @@ fn speedometer_without_a_batch_size_goes_by_dates_and_one_worker() {
     assert_eq!(diagnostics(&trace), [("several_workers", 1)]);
 }
 
+#[test]
+fn speedometer_lines_of_other_scripts_mean_the_same() {
+    for place in ["Iter[0] Batch [20]\t", "[Epoch 0][Batch 20], ", "[Epoch 0][Batch 20], LR: 1.00E-03, "] {
+        let trace = read(format!("Namespace(batch_size=100)\n{place}Speed: 500.0 samples/sec, ObjLoss=1.5\n"));
+        assert_eq!(rates(&trace), [(500.0, Some(4 * S), Some(4 * S))], "{place}");
+        assert_eq!(values(&trace, Quantity::Loss), [("ObjLoss", 1.5, Some(4 * S))]);
+    }
+}
+
 const TF_BENCHMARKS: &str = "\
 Batch size:  100 global
 Step\tImg/sec\ttotal_loss
@@ -76,6 +85,18 @@ fn cntk_intervals_keep_their_own_lengths() {
     assert_eq!(trace.source.global_batch_size, Some(64));
     assert_eq!(rates(&trace), [(32.0, Some(2 * S), Some(2 * S)), (640.0, Some(S), Some(3 * S))]);
     assert_eq!(values(&trace, Quantity::Loss)[3..], [("errs", 0.25, Some(3 * S)), ("Train-ce", 1.0, Some(4 * S))]);
+}
+
+#[test]
+fn early_cntk_states_its_samples_once() {
+    let trace = read(
+        " Epoch[ 1 of 2]-Minibatch[   1-  10]: SamplesSeen = 640; TrainLossPerSample =  1.5; TotalTime = 2.0s; SamplesPerSecond = 320.0
+Finished Epoch[ 1 of 2]: [Training Set] TrainLossPerSample = 1.25; TotalSamplesSeen = 960; EpochTime=3
+",
+    );
+    assert_eq!((trace.source.global_batch_size, rates(&trace)), (Some(64), vec![(320.0, Some(2 * S), Some(2 * S))]));
+    let losses = [("TrainLoss", 1.5, Some(2 * S)), ("Train-TrainLoss", 1.25, Some(3 * S))];
+    assert_eq!(values(&trace, Quantity::Loss), losses);
 }
 
 #[test]
@@ -115,6 +136,16 @@ fn mlperf_counts_from_run_start_and_takes_each_throughput_once() {
     assert_eq!(values(&trace, Quantity::Accuracy), [("eval_accuracy", 0.75, Some(6 * S))]);
     assert_eq!(diagnostics(&trace), []);
     assert_eq!(diagnostics(&read(format!("{log}:::MLLOG {{\"time_ms\": 16"))), [("damaged_rows", 1)]);
+}
+
+#[test]
+fn mlperf_of_round_0_6_has_its_time_and_key_before_the_json() {
+    let trace = read(
+        r#":::MLL 1560000000.250 run_start: {"value": null, "metadata": {}}
+:::MLL 1560000002.250 eval_accuracy: {"value": 0.5, "metadata": {"epoch_num": 1}}
+"#,
+    );
+    assert_eq!(values(&trace, Quantity::Accuracy), [("eval_accuracy", 0.5, Some(2 * S))]);
 }
 
 #[test]
