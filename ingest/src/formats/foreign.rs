@@ -1,5 +1,7 @@
 //! Says what a file is when no reader takes it, and what to do about it.
 
+use memchr::memmem;
+
 use super::{FORMATS, HEAD_BYTES};
 use crate::error::Failure;
 use crate::input::Input;
@@ -10,6 +12,21 @@ const ARCHIVES: &[(usize, &[u8], &str, &str)] = &[
     (257, b"ustar", "a tar archive", "tar -xf"),
     (0, b"\xfd7zXZ\0", "compressed with xz", "xz -d"),
     (0, b"BZh", "compressed with bzip2", "bzip2 -d"),
+];
+
+/// Profilers' output in a form that is not read: text that tells it, what it is, and how to get one that is.
+const OTHER_FORMS: &[(&str, &str, &str)] = &[
+    ("==PROF== ", "Nsight Compute's printed text", "Run ncu with --csv, or name the .ncu-rep file that `ncu -o` wrote"),
+    (
+        "| NVIDIA-SMI ",
+        "nvidia-smi's overview",
+        "Log with `nvidia-smi --query-gpu=timestamp,index,utilization.gpu,memory.used,power.draw --format=csv -l 1`",
+    ),
+    (
+        "Self CPU time total: ",
+        "the table that torch.profiler prints",
+        "Save the trace with `export_chrome_trace(\"trace.json\")`, and name that",
+    ),
 ];
 
 pub(super) fn unknown(cause: &str) -> Failure {
@@ -53,6 +70,10 @@ pub(super) fn explain(input: &mut Input) -> Result<Failure, Failure> {
                 format!("Unpack it with `{tool}`, and name what comes out"),
             ));
         }
+    }
+    if let Some((_, what, advice)) = OTHER_FORMS.iter().find(|(cue, ..)| memmem::find(head, cue.as_bytes()).is_some()) {
+        let advice = format!("{advice}; for a training log, give --log-pattern");
+        return Ok(Failure::unrelated(format!("it holds {what}, which is not read"), advice));
     }
     Ok(match head.trim_ascii_start().first() {
         Some(b'{' | b'[') => unknown("it looks like JSON, but has no trace events"),

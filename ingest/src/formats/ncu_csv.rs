@@ -163,6 +163,9 @@ impl Report {
         let lowered = label.to_ascii_lowercase();
         let usual = LABELS.iter().find(|(known, _)| *known == lowered).map(|(_, name)| *name);
         let name = usual.unwrap_or(if is_metric_name(label) { &lowered } else { label });
+        // ncu groups digits as its locale does, and a table of whole numbers does not show which that was.
+        let is_in_ns = cell.unit.and_then(nanosecond_digits) == Some(0);
+        let cell = if is_in_ns { cell.without_thousandths() } else { cell };
         let shared = &mut self.launches[launch];
         if name == DURATION {
             shared.duration_ns = Some(cell.total_ns(shared.launches)?);

@@ -52,7 +52,8 @@ impl Layout {
         match self {
             Self::Delimited(delimiter) => split_delimited(line, *delimiter),
             Self::Gaps => Some(gap_spans(line, max_cells).into_iter().map(|span| line[span].into()).collect()),
-            Self::Ruled(spans) => split_ruled(line, spans),
+            // An editor or a paste can shift a row from under its rule.
+            Self::Ruled(spans) => split_ruled(line, spans).or_else(|| Self::Gaps.split(line, max_cells)),
             Self::Words => Some(line.split_whitespace().map(Cow::from).collect()),
         }
     }

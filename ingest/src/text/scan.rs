@@ -194,6 +194,8 @@ impl Table {
                 if self.layout == Layout::Gaps && spans.len() == self.columns.len() {
                     self.layout = Layout::Ruled(spans);
                 }
+            } else if line.text.contains("--") && line.text.chars().all(|sign| "-+|: ".contains(sign)) {
+                // The border of a drawn table, or Markdown's.
             } else if let Some(units) = self.units(&header.text, &line.text) {
                 for (column, unit) in self.columns.iter_mut().zip(units).filter(|(_, unit)| has_value(unit)) {
                     column.unit = Some(unit.into_owned());

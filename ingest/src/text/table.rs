@@ -126,8 +126,8 @@ impl Row<'_> {
     /// `None` for a cell without a value.
     pub fn at(&self, index: usize) -> Option<Cell<'_>> {
         let (text, column) = (self.cells.get(index)?, self.table.columns.get(index)?);
-        let cell = Cell { text, unit: column.unit.as_deref(), column, kilo: self.table.kilo, line: self.line.number };
-        has_value(text).then_some(cell)
+        let (unit, mark) = (column.unit.as_deref(), column.mark);
+        has_value(text).then_some(Cell { text, unit, mark, column, kilo: self.table.kilo, line: self.line.number })
     }
 
     /// `None` for an absent column too.
@@ -154,6 +154,8 @@ pub(crate) struct Cell<'a> {
     pub text: &'a str,
     /// The unit of a number that has none after it.
     pub unit: Option<&'a str>,
+    /// How to read it if it is ambiguous.
+    mark: Option<Mark>,
     column: &'a Column,
     kilo: Kilo,
     line: u64,
@@ -170,10 +172,15 @@ impl<'a> Cell<'a> {
         Self { unit, ..self }
     }
 
+    /// The same cell, for a value that never has three decimals: `1.234` and `1,234` are thousands.
+    pub fn without_thousandths(self) -> Self {
+        Self { mark: Some(if self.text.contains(',') { Mark::Point } else { Mark::Comma }), ..self }
+    }
+
     /// The number and its unit, which is empty if there is none.
     pub fn number(self) -> Result<(Number, &'a str), Flaw> {
         let (reading, suffix) = number::read(self.text).ok_or(Flaw::Damaged)?;
-        let number = match (reading, self.column.mark) {
+        let number = match (reading, self.mark) {
             (Reading::Certain(number, _), _)
             | (Reading::Ambiguous { point: number, .. }, Some(Mark::Point))
             | (Reading::Ambiguous { comma: number, .. }, Some(Mark::Comma)) => number,

@@ -94,6 +94,19 @@ fn an_nsys_trace_has_blank_cells_and_decimal_megabytes() {
 }
 
 #[test]
+fn rows_that_left_their_rule_and_drawn_tables_are_read() {
+    let name = "[CUDA memcpy Unified Host-to-Device]";
+    for table in [
+        " Time (%)  Total Time (ns)  Count  Avg (ns)  Operation\n --------  ---------------  -----  --------  ---------\n100.0  900  3  300.0  NAME\n",
+        "| Time (%) | Total Time (ns) | Count | Avg (ns) | Operation |\n|---|--:|---|---|---|\n| 100.0 | 900 | 3 | 300.0 | NAME |\n",
+    ] {
+        let trace = read(table.replace("NAME", name));
+        assert_eq!(totals(&trace), [(COPY, name, 3, Some(900))]);
+        assert_eq!(trace.totals.row(0).direction, Some(CopyDirection::HostToDevice));
+    }
+}
+
+#[test]
 fn nvtx_totals_are_not_taken_for_kernels() {
     let report = "Time (%),Total Time (ns),Instances,Avg (ns),Style,Range\n100.0,900,1,900.0,PushPop,forward\n";
     assert!(refusal(report).contains("no nsys report of GPU work"));
@@ -153,4 +166,19 @@ fn ncu_summaries_add_up_a_kernels_shapes_in_any_locale() {
     );
     assert_eq!(totals(&trace), [(KERNEL, "gemm", 110, Some(150_000 + 10_002_500))]);
     assert_eq!(metrics(&trace)[1], ("gemm", "dram__sectors_read.sum", 402_339.0, "sector"));
+}
+
+#[test]
+fn ncu_nanoseconds_are_whole_in_any_locale() {
+    for duration in ["194.112", "194,112"] {
+        let header = "ID,Kernel Name,CC,Metric Name,Metric Unit,Metric Value";
+        let trace = read(format!("{header}\n0,gemm,8.6,gpu__time_duration.sum,nsecond,\"{duration}\"\n"));
+        assert_eq!(totals(&trace), [(KERNEL, "gemm", 1, Some(194_112))]);
+    }
+}
+
+#[test]
+fn output_in_another_form_is_refused_with_the_way_to_one_that_is_read() {
+    assert!(refusal("==PROF== Connected to process 7\n  gemm (1, 1, 1)x(32, 1, 1), Context 1\n").contains("--csv"));
+    assert!(refusal("+------+\n| NVIDIA-SMI 550.54   Driver Version: 550.54 |\n").contains("--query-gpu"));
 }

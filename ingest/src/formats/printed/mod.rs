@@ -27,11 +27,12 @@ pub(super) const OTHER_TABLES: Fault = Fault {
     advice: "",
 };
 
-/// What a name such as `[CUDA memcpy HtoD]`, `[CUDA memcpy Host-to-Device]` or `Memset (0)` stands for.
+/// What a name such as `[CUDA memcpy HtoD]`, `[CUDA memcpy Unified Host-to-Device]` or `Memset (0)`
+/// stands for.
 pub(super) fn work_named(name: &str) -> (GpuKind, Option<CopyDirection>) {
     let lowered = name.to_ascii_lowercase();
     let words = lowered.strip_prefix("[cuda ").unwrap_or(&lowered).trim_start_matches("unified memory ");
-    let mut words = words.split([' ', ']']);
+    let mut words = words.split([' ', ']']).filter(|&word| word != "unified");
     match words.next() {
         Some("memset") => (GpuKind::Memset, None),
         Some("memcpy") => {

@@ -9,6 +9,7 @@ use regex::Regex;
 use super::{faults, signed};
 use crate::builder::TraceBuilder;
 use crate::diagnostics::UNFINISHED_RANGES;
+use crate::formats::nvtx::labelled_range;
 use crate::tables::Text;
 use crate::tables::labels::RangeKind;
 use crate::tables::schema::RangeRow;
@@ -65,13 +66,11 @@ pub fn add_mark(mark: &Mark, process: Option<Text>, trace: &mut TraceBuilder) {
 
 fn row_at(mark: &Mark, process: Option<Text>, trace: &mut TraceBuilder) -> RangeRow {
     RangeRow {
-        kind: RangeKind::Annotation,
         process,
         thread: Some(trace.texts.intern_number(mark.thread.into())),
         start_ns: signed(mark.time_ns),
         end_ns: signed(mark.time_ns),
-        name: trace.texts.intern_bytes(mark.name),
         domain: (!mark.domain.is_empty()).then(|| trace.texts.intern_bytes(mark.domain)),
-        ..RangeRow::default()
+        ..labelled_range(&String::from_utf8_lossy(mark.name), &mut trace.texts)
     }
 }

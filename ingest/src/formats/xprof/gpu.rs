@@ -9,6 +9,8 @@ use crate::tables::schema::GpuRow;
 
 /// No GPU has more. Older ROCm writers leave this and the shared memory uninitialised.
 const MAX_REGISTERS: u32 = 512;
+/// What tells a copy once its details are gone, as in a file that another tool rewrote.
+const COPY_NAMES: [&str; 5] = ["MemcpyH2D", "MemcpyD2H", "MemcpyD2D", "MemcpyP2P", "MemcpyOther"];
 
 impl Capture {
     pub(super) fn gpu_event(&mut self, entry: &Entry<'_>, device: i32) {
@@ -29,7 +31,7 @@ impl Capture {
             ..GpuRow::default()
         };
         // The JSON form lacks `kernel_details`, so a kernel is whatever is nothing else.
-        if let Some(details) = stats.copy_details {
+        if let Some(details) = stats.copy_details.or(COPY_NAMES.contains(&entry.name).then_some("")) {
             (row.kind, row.direction, row.bytes) = (GpuKind::Copy, direction_in(entry.name), size_bytes(details));
             row.source_memory = detail(details, "kind_src").and_then(|kind| memory_kind_named(kind.as_bytes()));
             row.destination_memory = detail(details, "kind_dst").and_then(|kind| memory_kind_named(kind.as_bytes()));
