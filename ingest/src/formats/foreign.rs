@@ -22,6 +22,7 @@ const OTHER_FORMS: &[(&str, &str, &str)] = &[
         "nvidia-smi's overview",
         "Log with `nvidia-smi --query-gpu=timestamp,index,utilization.gpu,memory.used,power.draw --format=csv -l 1`",
     ),
+    (" %, ", "what looks like nvidia-smi's rows without their header", "Log with --format=csv, and without noheader"),
     (
         "Self CPU time total: ",
         "the table that torch.profiler prints",

@@ -144,9 +144,8 @@ impl Report {
         let identity = identity.map(|key| texts.intern(row.text(key).unwrap_or_default()));
         Ok(*self.launch_indices.entry((self.table_count, identity)).or_insert_with(|| {
             if let Some(device) = launch.device {
-                let capability = row.text("cc").map(|text| text.split_once(['.', ',']).unwrap_or((text, "0")));
-                let (compute_major, compute_minor) =
-                    capability.map_or((None, None), |(a, b)| (a.parse().ok(), b.parse().ok()));
+                let tenths = row.get("cc").and_then(|cell| i32::try_from(cell.number().ok()?.0.scaled(1)?).ok());
+                let (compute_major, compute_minor) = tenths.map(|tenths| (tenths / 10, tenths % 10)).unzip();
                 self.devices.entry(device).or_insert(DeviceRow {
                     device,
                     compute_major,

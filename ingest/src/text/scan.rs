@@ -106,7 +106,7 @@ pub(crate) fn scan<L: Listener>(
             current.take_if(|_| next == Next::TableEnds);
         } else if let Some((kind, mut table)) = dialect.header(&line.text) {
             table.read_subheaders(&line, &mut lines)?;
-            table.learn_decimal_marks(&mut lines, dialect)?;
+            table.survey_rows(&mut lines, dialect)?;
             current = listener.header(kind, &mut table).map(|kind| (kind, table));
         } else if let Some((kind, table)) = &current {
             table.join_broken_cell(&mut line, &mut lines)?;
@@ -149,8 +149,9 @@ impl Table {
         while cells.len() > width && cells.last().is_some_and(|cell| cell.is_empty()) {
             cells.pop();
         }
-        // Some writers leave out the empty cells at the end of a row.
-        let is_whole = cells.len() == width || (self.is_csv() && line.is_ended && cells.len() < width);
+        // Some writers leave out the empty cells at the end of a row. A last line is then judged by the others.
+        let is_complete = line.is_ended || self.short_row_cells == Some(cells.len());
+        let is_whole = cells.len() == width || (self.is_csv() && is_complete && cells.len() < width);
         let numbers = cells.iter().filter(|cell| is_numeric(cell)).count();
         let is_like_row = numbers > 0 && (cells.len() * 2 > width || (!line.is_ended && cells.len() > 1));
         is_like_row.then_some(if is_whole { Ok(Row { table: self, cells, line }) } else { Err(Flaw::Damaged) })
@@ -223,14 +224,16 @@ impl Table {
         units.iter().all(|unit| !is_numeric(unit) && !unit.contains(' ')).then_some(units)
     }
 
-    /// A column's own numbers decide, then those of the whole table. Without any that tell, a table
-    /// still laid out as the profiler wrote it has decimal points.
-    fn learn_decimal_marks<Kind>(&mut self, lines: &mut Lines<'_>, dialect: &Dialect<Kind>) -> Result<(), Failure> {
+    /// Learns the length of short rows, and the decimal marks. A column's own numbers decide, then
+    /// those of the whole table. Without any that tell, a table still laid out as the profiler wrote
+    /// it has decimal points.
+    fn survey_rows<Kind>(&mut self, lines: &mut Lines<'_>, dialect: &Dialect<Kind>) -> Result<(), Failure> {
         let mut votes = vec![[0u32; 2]; self.columns.len()];
-        let mut surveyed_bytes = 0;
+        let (mut surveyed_bytes, mut short_row_cells) = (0, None);
         for skipped in 0..SURVEYED_ROWS {
             let Some(line) = lines.peek(skipped)?.filter(|line| dialect.header(&line.text).is_none()) else { break };
             if let Some(Ok(row)) = self.row(line) {
+                short_row_cells = short_row_cells.or(Some(row.cells.len()).filter(|&len| len < votes.len()));
                 for (cell, votes) in row.cells.iter().zip(&mut votes) {
                     if let Some((Reading::Certain(_, Some(mark)), _)) = number::read(cell) {
                         votes[mark as usize] += 1;
@@ -242,6 +245,7 @@ impl Table {
                 break;
             }
         }
+        self.short_row_cells = short_row_cells;
         let winner = |[points, commas]: [u32; 2]| match () {
             () if points > commas * MARK_MAJORITY => Some(Mark::Point),
             () if commas > points * MARK_MAJORITY => Some(Mark::Comma),

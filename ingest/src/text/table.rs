@@ -29,6 +29,8 @@ pub(super) struct Column {
 pub(crate) struct Table {
     pub(super) layout: Layout,
     pub(super) columns: Vec<Column>,
+    /// The cells in a row, where rows are shorter than the header.
+    pub(super) short_row_cells: Option<usize>,
     by_key: foldhash::HashMap<String, usize>,
     kilo: Kilo,
 }
@@ -44,7 +46,8 @@ fn name_and_unit(label: &str) -> (&str, Option<&str>) {
 impl Table {
     /// `aliases` gives the key for each other spelling. Of two columns with one key, the first counts.
     pub(super) fn new(labels: &[Cow<'_, str>], layout: Layout, aliases: &[(&str, &str)], kilo: Kilo) -> Self {
-        let mut table = Self { layout, columns: Vec::new(), by_key: foldhash::HashMap::default(), kilo };
+        let mut table =
+            Self { layout, columns: Vec::new(), short_row_cells: None, by_key: foldhash::HashMap::default(), kilo };
         for (index, label) in labels.iter().enumerate() {
             let (name, unit) = name_and_unit(label);
             let mut key = name.to_ascii_lowercase();

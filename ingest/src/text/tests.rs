@@ -124,6 +124,14 @@ fn a_file_or_stream_that_is_cut_short_keeps_its_whole_rows() {
 }
 
 #[test]
+fn a_last_line_without_its_ending_is_whole_if_it_is_as_short_as_the_others() {
+    let short_rows = PLAIN.replace("Name", "Name,Advice");
+    let trace = read(short_rows.trim_end());
+    assert_eq!((totals(&trace), diagnostics(&trace)), (EXPECTED.to_vec(), vec![]));
+    assert_eq!(diagnostics(&read(short_rows.trim_end_matches(",relu\n"))), [("truncated", 1)]);
+}
+
+#[test]
 fn an_endless_line_is_refused() {
     let message = refusal(format!("{PLAIN}{}", "x".repeat(17 << 20)));
     assert!(message.contains("line 4 is longer than 16 MiB"), "{message}");
