@@ -31,14 +31,6 @@ fn capture() -> Vec<Line> {
     ]
 }
 
-#[test]
-fn a_copy_without_its_details_is_no_kernel() {
-    let line = ("/device:GPU:0", "Stream #7", 100, vec![("MemcpyD2H", 10, 5, json!({}))]);
-    let location = kernscope_ingest::Location::in_memory("input", trace_json(&[line]).as_bytes());
-    let copy = kernscope_ingest::read(&location, &Default::default()).unwrap()[0].gpu.row(0);
-    assert_eq!((copy.kind, copy.bytes), (kernscope_ingest::GpuKind::Copy, None));
-}
-
 fn varint(mut value: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     while value >= 0x80 {
@@ -191,4 +183,10 @@ fn the_host_name_reaches_no_table() {
             assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap().contains("secret"));
         }
     }
+}
+
+#[test]
+fn a_copy_without_its_details_is_no_kernel() {
+    let line = ("/device:GPU:0", "Stream #7", 100, vec![("MemcpyD2H", 10, 5, json!({}))]);
+    assert_eq!(Tables::of(trace_json(&[line])).rows("gpu", "kind direction bytes"), ["copy|DtoH|"]);
 }

@@ -65,6 +65,15 @@ fn the_step_marker_travels_with_the_recording() {
 }
 
 #[test]
+fn the_labels_of_emit_nvtx_become_operators() {
+    let lab = Lab::new("import nvtx\nwith nvtx.annotate('aten::mm, seq = 7, sizes = [[8, 4], [4, 2]]'): pass");
+    let trace = lab.record(&[]).only_process();
+    let range = trace.ranges.row(0);
+    assert_eq!((range.kind, trace.text(range.name)), (RangeKind::Operator, "aten::mm"));
+    assert_eq!(trace.text(range.input_shapes.unwrap()), "[[8,4],[4,2]]");
+}
+
+#[test]
 fn endless_names_and_pushes_are_bounded_and_counted() {
     let program = r#"
         import nvtx
