@@ -184,3 +184,9 @@ fn the_host_name_reaches_no_table() {
         }
     }
 }
+
+#[test]
+fn a_copy_without_its_details_is_no_kernel() {
+    let line = ("/device:GPU:0", "Stream #7", 100, vec![("MemcpyD2H", 10, 5, json!({}))]);
+    assert_eq!(Tables::of(trace_json(&[line])).rows("gpu", "kind direction bytes"), ["copy|DtoH|"]);
+}

@@ -29,6 +29,8 @@ pub(super) struct Column {
 pub(crate) struct Table {
     pub(super) layout: Layout,
     pub(super) columns: Vec<Column>,
+    /// The cells in a row, where rows are shorter than the header.
+    pub(super) short_row_cells: Option<usize>,
     by_key: foldhash::HashMap<String, usize>,
     kilo: Kilo,
 }
@@ -44,7 +46,8 @@ fn name_and_unit(label: &str) -> (&str, Option<&str>) {
 impl Table {
     /// `aliases` gives the key for each other spelling. Of two columns with one key, the first counts.
     pub(super) fn new(labels: &[Cow<'_, str>], layout: Layout, aliases: &[(&str, &str)], kilo: Kilo) -> Self {
-        let mut table = Self { layout, columns: Vec::new(), by_key: foldhash::HashMap::default(), kilo };
+        let mut table =
+            Self { layout, columns: Vec::new(), short_row_cells: None, by_key: foldhash::HashMap::default(), kilo };
         for (index, label) in labels.iter().enumerate() {
             let (name, unit) = name_and_unit(label);
             let mut key = name.to_ascii_lowercase();
@@ -126,8 +129,8 @@ impl Row<'_> {
     /// `None` for a cell without a value.
     pub fn at(&self, index: usize) -> Option<Cell<'_>> {
         let (text, column) = (self.cells.get(index)?, self.table.columns.get(index)?);
-        let cell = Cell { text, unit: column.unit.as_deref(), column, kilo: self.table.kilo, line: self.line.number };
-        has_value(text).then_some(cell)
+        let (unit, mark) = (column.unit.as_deref(), column.mark);
+        has_value(text).then_some(Cell { text, unit, mark, column, kilo: self.table.kilo, line: self.line.number })
     }
 
     /// `None` for an absent column too.
@@ -154,6 +157,8 @@ pub(crate) struct Cell<'a> {
     pub text: &'a str,
     /// The unit of a number that has none after it.
     pub unit: Option<&'a str>,
+    /// How to read it if it is ambiguous.
+    mark: Option<Mark>,
     column: &'a Column,
     kilo: Kilo,
     line: u64,
@@ -170,10 +175,15 @@ impl<'a> Cell<'a> {
         Self { unit, ..self }
     }
 
+    /// The same cell, for a value that never has three decimals: `1.234` and `1,234` are thousands.
+    pub fn without_thousandths(self) -> Self {
+        Self { mark: Some(if self.text.contains(',') { Mark::Point } else { Mark::Comma }), ..self }
+    }
+
     /// The number and its unit, which is empty if there is none.
     pub fn number(self) -> Result<(Number, &'a str), Flaw> {
         let (reading, suffix) = number::read(self.text).ok_or(Flaw::Damaged)?;
-        let number = match (reading, self.column.mark) {
+        let number = match (reading, self.mark) {
             (Reading::Certain(number, _), _)
             | (Reading::Ambiguous { point: number, .. }, Some(Mark::Point))
             | (Reading::Ambiguous { comma: number, .. }, Some(Mark::Comma)) => number,
