@@ -6,6 +6,7 @@
 
 mod cache;
 mod checks;
+mod compare;
 mod copies;
 mod counters;
 mod cpu;
@@ -41,6 +42,9 @@ mod utilization;
 mod warning;
 
 pub use cache::{Cacheable, Cached};
+pub use compare::{
+    BucketChange, Change, ComparedRun, Comparison, KernelChange, MemoryChange, Profile, RunProfile, compare,
+};
 pub use copies::{Copies, CopyGroup, CopyTable, CopyTotals, Totals};
 pub use counters::{CounterTable, Counters, MeasuredKernel, UnitUse};
 pub use cpu::{Cpu, CpuReport, CpuSeries, CpuUse, Energy, SelfTime, ThreadLoad};

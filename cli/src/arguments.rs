@@ -117,7 +117,7 @@ impl SelectionArgs {
 /// A GPU's number, or `None` for the host.
 type Device = Option<i32>;
 
-fn device(text: &str) -> Result<Device, &'static str> {
+pub fn device(text: &str) -> Result<Device, &'static str> {
     if text.eq_ignore_ascii_case("cpu") {
         Ok(None)
     } else {

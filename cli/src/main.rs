@@ -7,6 +7,7 @@ mod figures;
 mod output;
 mod progress;
 mod report;
+mod study;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -40,6 +41,11 @@ Examples:
 
 An input is a file, a folder or `-`, plain, gzip or zstd. Its format is found from its content.";
 
+/// Whoever reads the output has seen enough, as with `| head`.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     if let Some(threads) = cli.threads {
@@ -51,12 +57,7 @@ fn main() -> ExitCode {
     }
     match cli.command.run() {
         Ok(code) => code,
-        // Whoever reads the output has seen enough, as with `| head`.
-        Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let label = console::style("error:").for_stderr().red().bold();
             let _ = writeln!(io::stderr(), "{label} {}", printable(&format!("{error:#}")));

@@ -17,7 +17,7 @@ use crate::theme::{self, Series};
 pub struct Bar {
     /// Its full name, for the data.
     pub name: String,
-    /// Its name in the picture.
+    /// Its name in the picture. A row without one joins the group of the row above.
     pub label: String,
     /// Its parts, stacked from zero. A row without any is a gap.
     pub parts: Vec<(Series, f64)>,
@@ -90,7 +90,17 @@ impl Bars {
             (page.em(2.45), page.em(1.35), page.em(0.75))
         };
 
-        let (top, bottom) = (sheet.cursor, sheet.cursor + pitch * self.bars.len() as i32);
+        // The rows of a group move closer together, and the groups further apart.
+        let is_grouped = beside && self.bars.iter().skip(1).any(|bar| bar.label.is_empty());
+        let advance = |next: &Bar| match (is_grouped, next.label.is_empty()) {
+            (false, _) => pitch,
+            (true, true) => page.em(1.2),
+            (true, false) => page.em(1.9),
+        };
+        let top = sheet.cursor;
+        let tops: Vec<i32> =
+            (0..self.bars.len()).map(|row| top + self.bars[1..=row].iter().map(advance).sum::<i32>()).collect();
+        let bottom = tops.last().map_or(top, |last| last + pitch);
         let zero = |area: Area| {
             let x = scale.place(0.0);
             sheet.line([(x, area.top), (x, area.bottom)], theme::FAINT_INK, 0.07);
@@ -99,8 +109,7 @@ impl Bars {
         if beside {
             scale.draw_grid(sheet, whole);
         }
-        for (row, bar) in (0..).zip(&self.bars) {
-            let row_top = top + pitch * row;
+        for (row_top, bar) in tops.into_iter().zip(&self.bars) {
             let track = Area { top: row_top + above, bottom: row_top + above + thickness, ..whole };
             let middle = (track.top + track.bottom) / 2;
             let text_y = if beside { middle } else { row_top + page.em(0.76) };

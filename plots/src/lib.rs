@@ -26,6 +26,6 @@ pub use data::{Data, Value};
 pub use export::Format;
 pub use figure::{Chart, Drawing, Figure, PlotError};
 pub use page::Page;
-pub use panels::{Layer, Panel, Panels, Point};
+pub use panels::{Bubble, Layer, Panel, Panels, Point};
 pub use theme::Series;
 pub use timeline::{Block, Lane, Span, Timeline};

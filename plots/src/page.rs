@@ -22,6 +22,11 @@ impl Page {
     /// A slide: 12 in, with 16 pt text.
     pub const SLIDE: Self = Self { width: 8640, font: 16 * PT };
 
+    /// Whether it takes more room than `other`.
+    pub fn is_wider_than(self, other: Self) -> bool {
+        self.width > other.width
+    }
+
     /// The distance from one line of text to the next.
     pub(crate) fn line(self) -> i32 {
         self.em(1.25)

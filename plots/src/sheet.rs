@@ -146,14 +146,23 @@ impl Sheet {
         }
     }
 
-    pub fn marker(&self, (x, y): Position, series: &Series) {
-        let radius = 0.27;
-        if series.marker.is_empty() {
-            return self.draw(Circle::new((x, y), self.page.em(radius), series.swatch.colour.filled()));
+    pub fn marker(&self, at: Position, series: &Series) {
+        self.shape(at, series.marker, 0.27, series.swatch.colour);
+    }
+
+    /// A marker of any size, with a rim that sets it off from those under it.
+    pub fn bubble(&self, at: Position, series: &Series, radius_em: f64) {
+        self.shape(at, series.marker, radius_em + 0.07, theme::PAPER);
+        self.shape(at, series.marker, radius_em, series.swatch.colour);
+    }
+
+    fn shape(&self, (x, y): Position, outline: &[(f64, f64)], radius_em: f64, colour: RGBColor) {
+        if outline.is_empty() {
+            return self.draw(Circle::new((x, y), self.page.em(radius_em), colour.filled()));
         }
         let corner =
-            |&(across, down): &(f64, f64)| (x + self.page.em(across * radius), y + self.page.em(down * radius));
-        self.polygon(series.marker.iter().map(corner).collect(), series.swatch.colour);
+            |&(across, down): &(f64, f64)| (x + self.page.em(across * radius_em), y + self.page.em(down * radius_em));
+        self.polygon(outline.iter().map(corner).collect(), colour);
     }
 }
 

@@ -91,15 +91,15 @@ pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
         ("compute", BLUE),
         ("exposed communication", VERMILION),
         ("exposed copies", GREEN),
-        ("input pipeline", ORANGE),
-        ("synchronisation", WINE),
-        ("allocation", PINK),
-        ("host operators", TEAL),
-        ("untraced code", SAND),
-        ("launch latency", SKY),
-        ("dependency", INDIGO),
-        ("unknown", GREY),
-        ("idle", PALE),
+        ("idle: input pipeline", ORANGE),
+        ("idle: synchronisation", WINE),
+        ("idle: allocation", PINK),
+        ("idle: host operation", TEAL),
+        ("idle: untraced host code", SAND),
+        ("idle: launch latency", SKY),
+        ("idle: dependency", INDIGO),
+        ("idle: unknown", GREY),
+        ("no kernel", PALE),
     ],
     &[
         ("weights", INDIGO),
@@ -109,6 +109,7 @@ pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
         ("workspace", SKY),
         ("inputs", BLUE),
         ("other", GREY),
+        ("uncategorised", PALE),
     ],
     // On a timeline, the host has lanes of its own.
     &[("host", swatch(0xc5ced8, Hatch::None))],
@@ -157,6 +158,11 @@ impl Series {
     /// Like [`Series::nth`], in a colour light enough to draw dark lines over.
     pub fn backdrop(index: usize, name: impl Into<String>) -> Self {
         Self { swatch: BACKDROPS[index % BACKDROPS.len()], ..Self::nth(index, name) }
+    }
+
+    /// A series in the colour of the text, for a mark on top of others.
+    pub fn ink(name: impl Into<String>) -> Self {
+        Self { name: name.into(), swatch: Swatch { colour: INK, hatch: Hatch::None }, marker: MARKERS[3] }
     }
 
     /// Its colour, and that of text on it, as CSS spells them.

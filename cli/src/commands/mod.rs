@@ -1,5 +1,6 @@
 //! The commands, a module for each.
 
+mod compare;
 mod completions;
 mod convert;
 mod copies;
@@ -16,6 +17,7 @@ mod ranks;
 mod record;
 mod report;
 mod steps;
+mod study;
 mod summary;
 
 use std::process::ExitCode;
@@ -34,9 +36,11 @@ pub enum Command {
     Cpu(cpu::Cpu),
     Memory(memory::Memory),
     Ranks(ranks::Ranks),
+    Compare(compare::Compare),
     Convert(convert::Convert),
     Plot(plot::Plot),
     Report(report::Report),
+    Study(study::Study),
     Record(record::Record),
     Doctor(doctor::Doctor),
     Completions(completions::Completions),
@@ -56,9 +60,11 @@ impl Command {
             Self::Cpu(command) => command.run()?,
             Self::Memory(command) => command.run()?,
             Self::Ranks(command) => command.run()?,
+            Self::Compare(command) => return command.run(),
             Self::Convert(command) => command.run()?,
             Self::Plot(command) => command.run()?,
             Self::Report(command) => command.run()?,
+            Self::Study(command) => command.run()?,
             Self::Record(command) => command.run()?,
             Self::Doctor(command) => return command.run(),
             Self::Completions(command) => command.run()?,

@@ -3,15 +3,20 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum, value_parser};
-use kernscope_analysis::{Analysis, Durations, Kernels, Lanes, SourceInfo, Warning};
+use kernscope_analysis::{
+    Analysed, Analysis, Durations, Flops, Idle, Kernels, Lanes, Ranks, SourceInfo, Steps, Warning,
+};
 use kernscope_plots::{Chart, Figure, Page};
 use regex::Regex;
 
 use super::kernels::By;
-use crate::arguments::{RunArgs, pattern};
-use crate::figures::{self, FigureFile, StyleArgs, breakdown, durations, kernels, timeline, utilization};
+use crate::arguments::{RunArgs, pattern, positive};
+use crate::figures::{
+    self, FigureFile, StyleArgs, accuracy, breakdown, budget, compare, durations, kernels, memory, ranks, roofline,
+    steps, timeline, utilization,
+};
 use crate::output::print_warnings;
 
 /// Draw one figure as SVG, PDF or PNG, with its data beside it
@@ -20,7 +25,9 @@ use crate::output::print_warnings;
 Examples:
   kernscope plot kernels profile.nvvp -o top.svg
   kernscope plot utilization traces/ -o busy.png --dpi 200
-  kernscope plot breakdown trace.json -o classes.pdf --width single --title ''")]
+  kernscope plot breakdown trace.json -o classes.pdf --width single --title ''
+  kernscope plot timeline trace.json --steps 5 -o step.pdf
+  kernscope plot compare before.json after.json -o change.svg")]
 pub struct Plot {
     /// What to draw
     #[arg(value_enum)]
@@ -42,7 +49,7 @@ pub struct Plot {
     #[arg(long)]
     no_data: bool,
 
-    /// kernels: the number of bars
+    /// kernels, compare: the number of kernels
     #[arg(long, value_name = "N", default_value_t = kernels::DEFAULT_TOP as u16, value_parser = value_parser!(u16).range(1..=200))]
     top: u16,
 
@@ -58,6 +65,18 @@ pub struct Plot {
     #[arg(long, value_name = "N", default_value_t = utilization::DEFAULT_BINS as u16, value_parser = value_parser!(u16).range(1..=5000))]
     bins: u16,
 
+    /// roofline: the GPU's peak, instead of the built-in table's
+    #[arg(long, value_name = "TFLOPS", value_parser = positive)]
+    peak_tflops: Option<f64>,
+
+    /// roofline: the GPU's memory bandwidth in GB/s, likewise
+    #[arg(long, value_name = "GB_PER_S", value_parser = positive)]
+    peak_bandwidth: Option<f64>,
+
+    /// accuracy: mark this value, and say when it was reached
+    #[arg(long, value_name = "VALUE")]
+    target_accuracy: Option<f64>,
+
     #[command(flatten)]
     run: RunArgs,
 
@@ -71,12 +90,26 @@ enum Kind {
     Kernels,
     /// GPU time by class of kernel, with copies and idle time
     Breakdown,
-    /// Utilization over time, for each GPU
+    /// Utilization over time, of each GPU and of the CPUs
     Utilization,
     /// Host ranges, streams and copies over time
     Timeline,
     /// A histogram of kernel durations
     Durations,
+    /// The time of each step, with the steady ones marked
+    Steps,
+    /// Compute, exposed communication and copies, and the causes of idle time
+    Budget,
+    /// Memory over time by category, with its peak marked
+    Memory,
+    /// Estimated FLOP/s against arithmetic intensity
+    Roofline,
+    /// Compute and communication of each rank
+    Ranks,
+    /// Logged accuracy, or else loss, over time
+    Accuracy,
+    /// What changed from the first input, A, to the second, B
+    Compare,
 }
 
 impl Plot {
@@ -96,8 +129,29 @@ impl Plot {
                 self.draw(&question, |bins, sources| durations::figure(bins, sources))
             }
             Kind::Breakdown => self.draw(&breakdown::question(), breakdown::figure),
-            Kind::Utilization => {
-                self.draw(&utilization::question(self.bins.into()), |all, sources| utilization::figure(all, sources))
+            Kind::Utilization => self.draw(&utilization::question(self.bins.into()), utilization::figure),
+            Kind::Steps => self.draw(&Steps::default(), steps::figure),
+            Kind::Budget => self.draw(&Idle::default(), budget::figure),
+            Kind::Memory => self.draw(&memory::question(), memory::figure),
+            Kind::Roofline => {
+                let mut question = Flops::default();
+                question.peak_tflops = self.peak_tflops;
+                let bytes_per_s = self.peak_bandwidth.map(|gigabytes| gigabytes * 1e9);
+                self.draw(&question, |table, sources| roofline::figure(table, bytes_per_s, sources))
+            }
+            Kind::Ranks => self.draw(&Ranks, ranks::figure),
+            Kind::Accuracy => {
+                let mut question = Steps::default();
+                question.target_accuracy = self.target_accuracy;
+                self.draw(&question, |table, sources| accuracy::figure(&table.logs, self.target_accuracy, sources))
+            }
+            Kind::Compare => {
+                let [a, b] = &self.run.inputs[..] else {
+                    bail!("`plot compare` takes two inputs, A and B. Put a run of several files in a folder.");
+                };
+                let file = self.open()?;
+                let runs = super::compare::compare([a, b], &self.run.reading, &self.run.selection)?;
+                self.write(&runs, compare::figure(&runs, self.top.into(), self.width), file)
             }
         }
     }
@@ -118,17 +172,17 @@ impl Plot {
     ) -> Result<()> {
         let file = self.open()?;
         let analysed = self.run.analyse(question)?;
-        print_warnings(&analysed.warnings, &analysed.sources);
-        let mut figure = figure(&analysed.result, &analysed.sources)?;
-        figures::note_damage(&mut figure, &analysed.warnings);
-        self.write(figure, file)
+        self.write(&analysed, figure(&analysed.result, &analysed.sources), file)
     }
 
-    fn write(&self, mut figure: Figure, file: FigureFile) -> Result<()> {
+    fn write<T>(&self, analysed: &Analysed<T>, figure: Result<Figure>, file: FigureFile) -> Result<()> {
+        print_warnings(&analysed.warnings, &analysed.sources);
+        let mut figure = figure?;
         if let Chart::Blank(reason) = &figure.chart {
             print_warnings(&[Warning::note("blank_figure", format!("{reason} The figure says so."))], &[]);
         }
         self.style.apply(&mut figure)?;
+        figures::note_damage(&mut figure, &analysed.warnings);
         file.write(&figure, self.width)?;
         if self.output.is_none() {
             writeln!(std::io::stdout(), "Wrote {}", self.path().display())?;

@@ -1,8 +1,15 @@
 //! Turns the results of analyses into figures, a module for each.
 
+pub mod accuracy;
 pub mod breakdown;
+pub mod budget;
+pub mod compare;
 pub mod durations;
 pub mod kernels;
+pub mod memory;
+pub mod ranks;
+pub mod roofline;
+pub mod steps;
 mod style;
 pub mod timeline;
 pub mod utilization;
@@ -17,6 +24,8 @@ pub use style::{FigureFile, StyleArgs};
 pub const DEFAULT_DPI: u32 = 300;
 /// Longer labels no longer help, however wide the figure is.
 const MOST_LABEL_CHARS: usize = 72;
+/// As many GPUs or ranks as fit on a page of a paper.
+const MOST_DEVICES: usize = 8;
 const SYNTHETIC: &str = "Synthetic data";
 
 /// Joins `parts`, after a warning if the data were generated.
@@ -52,6 +61,16 @@ pub fn note_damage(figure: &mut Figure, warnings: &[Warning]) {
     if warnings.iter().any(|warning| ["truncated", "unreadable_input"].contains(&warning.code.as_str())) {
         figure.notes.push("Part of the input could not be read.".into());
     }
+}
+
+/// Of more GPUs or ranks than fit, keeps those with the least and the most `load`, and says so.
+fn keep_extremes<T>(all: &mut Vec<T>, load: impl Fn(&T) -> f64, noun: &str) -> Option<String> {
+    let (count, half) = (all.len(), MOST_DEVICES / 2);
+    (count > MOST_DEVICES).then(|| {
+        all.sort_by(|one, other| load(one).total_cmp(&load(other)));
+        all.drain(half..count - half);
+        format!("The {half} least and the {half} most busy of {count} {noun}.")
+    })
 }
 
 fn time_axis(name: &str) -> Axis {

@@ -24,6 +24,10 @@ pub struct StyleArgs {
     #[arg(long, value_name = "TEXT")]
     subtitle: Option<String>,
 
+    /// Leave out the notes under the figure
+    #[arg(long)]
+    no_notes: bool,
+
     /// Replace the label of the horizontal axis; its unit is added
     #[arg(long, value_name = "TEXT")]
     x_label: Option<String>,
@@ -68,6 +72,9 @@ impl StyleArgs {
         }
         if let Some(text) = &self.subtitle {
             figure.subtitle = subtitle(figure.subtitle.starts_with(SYNTHETIC), [text.clone()]);
+        }
+        if self.no_notes {
+            figure.notes.clear();
         }
         let set = |axis: &mut Axis, label: &Option<String>, limits: Option<Limits>, log: bool| {
             axis.label = label.clone().or(axis.label.take());

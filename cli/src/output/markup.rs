@@ -81,7 +81,7 @@ pub fn escape_latex(text: &str) -> String {
 }
 
 /// Tables for `\input`, which need `\usepackage{booktabs}`. The prose around them is kept as comments.
-pub(super) fn latex(page: &Page) -> String {
+pub fn latex(page: &Page) -> String {
     let comment = |text: &str| format!("% {}\n", escape_latex(text));
     let block = |block: &Block| match block {
         Block::Heading(text) | Block::Paragraph(text) => comment(text),

@@ -24,7 +24,8 @@ pub use csv::spreadsheet_text;
 pub use file::OutputFile;
 pub use folder::OutputFolder;
 pub use html::{escape_html, html};
-pub use page::{Cell, Page, Table, describe_sources, device_label, sparkline};
+pub use markup::{escape_latex, latex};
+pub use page::{Cell, Page, Table, describe_sources, device_label, signed, sparkline};
 pub use warnings::print_warnings;
 
 use crate::arguments::RunArgs;

@@ -63,8 +63,13 @@ pub(super) struct Column {
 
 impl Table {
     pub fn new<const N: usize>(headers: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>) -> Self {
-        let rows = rows.into_iter().map(Vec::from).collect();
-        Self { headers: headers.map(str::to_owned).into(), rows, dispensable: Vec::new() }
+        Self::of(headers, rows.into_iter().map(Vec::from))
+    }
+
+    /// For columns that depend on the data. Each row has a cell for every header.
+    pub fn of(headers: impl IntoIterator<Item = impl ToString>, rows: impl IntoIterator<Item = Vec<Cell>>) -> Self {
+        let headers = headers.into_iter().map(|header| header.to_string()).collect();
+        Self { headers, rows: rows.into_iter().collect(), dispensable: Vec::new() }
     }
 
     pub fn dispensable(self, headers: &[&'static str]) -> Self {
@@ -173,6 +178,17 @@ impl Page {
         if !table.rows.is_empty() {
             self.blocks.push(Block::Table(table));
         }
+    }
+}
+
+/// A change with its sign in front, as in `+1.500 ms`.
+pub fn signed(change: f64, spell: fn(f64) -> String) -> String {
+    let size = spell(change.abs());
+    match change {
+        0.0 => size,
+        // A share that is too small to spell gets no sign, as `-<0.1%` is hard to read.
+        _ if size.starts_with('<') => size,
+        _ => format!("{}{size}", if change < 0.0 { '-' } else { '+' }),
     }
 }
 

@@ -21,6 +21,19 @@ impl Point {
     }
 }
 
+/// A named point that stands for a part of some whole.
+#[derive(Clone, Debug)]
+pub struct Bubble {
+    /// Its name in the data.
+    pub name: String,
+    /// Its place on the horizontal axis.
+    pub x: f64,
+    /// Its place on the vertical axis.
+    pub y: f64,
+    /// Its part of the whole, from 0 to 1.
+    pub share: f64,
+}
+
 /// Marks of one kind.
 #[derive(Clone, Debug)]
 pub enum Layer {
@@ -28,6 +41,8 @@ pub enum Layer {
     Line(Series, Vec<Point>),
     /// Points alone.
     Scatter(Series, Vec<Point>),
+    /// Points whose size grows with their share, from the back.
+    Bubbles(Series, Vec<Bubble>),
     /// Values that each hold over a bin, as an outline.
     Outline {
         /// The borders of the bins: one more than there are values.
@@ -61,6 +76,7 @@ pub(super) struct Record<'a> {
     pub point: Point,
     /// The end of the bin or band that starts at the point.
     pub x_end: Option<f64>,
+    pub bubble: Option<&'a Bubble>,
 }
 
 /// Markers on more points than this would hide their line.
@@ -84,6 +100,7 @@ fn binned<'a>(edges: &[f64], (series, values): &'a (Series, Vec<Option<f64>>)) -
         series: &series.name,
         point: Point::new(bin[0], *value),
         x_end: Some(bin[1]),
+        bubble: None,
     };
     edges.windows(2).zip(values).map(record).collect()
 }
@@ -93,7 +110,7 @@ impl Layer {
         match self {
             Self::Line(series, points) if points.len() <= MOST_MARKERS => vec![Key::MarkedLine(series)],
             Self::Line(series, _) | Self::Outline { series: (series, _), .. } => vec![Key::Line(series)],
-            Self::Scatter(series, _) => vec![Key::Marker(series)],
+            Self::Scatter(series, _) | Self::Bubbles(series, _) => vec![Key::Marker(series)],
             Self::Areas { stack, .. } | Self::Columns(stack) => stack.iter().map(|part| Key::Fill(&part.0)).collect(),
             Self::Band { name, .. } => vec![Key::Band(name)],
             Self::Guide(name, _) => vec![Key::Guide(name)],
@@ -101,11 +118,15 @@ impl Layer {
     }
 
     pub(super) fn records(&self) -> Vec<Record<'_>> {
-        let record = |series, point| Record { series, point, x_end: None };
+        let record = |series, point| Record { series, point, x_end: None, bubble: None };
         match self {
             Self::Line(series, points) | Self::Scatter(series, points) => {
                 points.iter().map(|point| record(&series.name, *point)).collect()
             }
+            Self::Bubbles(series, bubbles) => bubbles
+                .iter()
+                .map(|bubble| Record { bubble: Some(bubble), ..record(&series.name, Point::new(bubble.x, bubble.y)) })
+                .collect(),
             Self::Outline { edges, series } => binned(edges, series),
             Self::Areas { edges, stack } => stack.iter().flat_map(|series| binned(edges, series)).collect(),
             Self::Columns(stack) => stack
@@ -114,7 +135,7 @@ impl Layer {
                 .map(|(series, x, value)| record(&series.name, Point::new(x, value)))
                 .collect(),
             Self::Band { name, range } => {
-                vec![Record { series: name, point: Point::new(range.0, None), x_end: Some(range.1) }]
+                vec![Record { series: name, point: Point::new(range.0, None), x_end: Some(range.1), bubble: None }]
             }
             Self::Guide(name, corners) => corners.iter().map(|&(x, y)| record(name, Point::new(x, y))).collect(),
         }

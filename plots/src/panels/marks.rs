@@ -20,6 +20,12 @@ pub(super) fn draw(sheet: &Sheet, layer: &Layer, x: &Scale, y: &Scale) {
             }
         }
         Layer::Scatter(series, points) => markers(sheet, series, points, x, y),
+        Layer::Bubbles(series, bubbles) => {
+            for bubble in bubbles.iter().filter(|bubble| x.holds(bubble.x) && y.holds(bubble.y)) {
+                let radius_em = (0.18 + 1.2 * bubble.share.max(0.0).sqrt()).min(0.75);
+                sheet.bubble((x.place(bubble.x), y.place(bubble.y)), series, radius_em);
+            }
+        }
         Layer::Outline { edges, series: (series, values) } => {
             let corners = edges.windows(2).zip(values).flat_map(|(bin, value)| [(bin[0], *value), (bin[1], *value)]);
             line(sheet, series, corners, x, y);

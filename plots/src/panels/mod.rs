@@ -3,7 +3,7 @@
 mod layer;
 mod marks;
 
-pub use layer::{Layer, Point};
+pub use layer::{Bubble, Layer, Point};
 use plotters::style::text_anchor::HPos;
 
 use crate::axis::{Axis, Ticks};
@@ -112,11 +112,15 @@ impl Panels {
         let layers = || self.panels.iter().flat_map(|panel| &panel.layers);
         let ends = layers().flat_map(Layer::records).any(|record| record.x_end.is_some());
         let intervals = layers().flat_map(Layer::records).any(|record| record.point.interval.is_some());
+        let bubbles = layers().any(|layer| matches!(layer, Layer::Bubbles(..)));
         let mut columns = vec!["panel".into(), "series".into(), self.x.column("")];
         columns.extend(ends.then(|| self.x.column("end")));
         columns.push(self.y.column(""));
         if intervals {
             columns.extend(["low", "high"].map(|end| self.y.column(end)));
+        }
+        if bubbles {
+            columns.extend(["name".into(), "share".into()]);
         }
         let mut rows = Vec::new();
         for panel in &self.panels {
@@ -130,6 +134,10 @@ impl Panels {
                 row.push(y.into());
                 if intervals {
                     row.extend([interval.map(|ends| ends.0).into(), interval.map(|ends| ends.1).into()]);
+                }
+                if bubbles {
+                    let name = record.bubble.map_or("", |bubble| &bubble.name);
+                    row.extend([name.into(), record.bubble.map(|bubble| bubble.share).into()]);
                 }
                 rows.push(row);
             }

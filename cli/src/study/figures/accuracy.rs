@@ -1,0 +1,39 @@
+//! Logged accuracy against time: a panel for each model, and a line for each run.
+
+use std::collections::BTreeSet;
+
+use kernscope_plots::{Axis, Chart, Layer, Panel, Panels, Ticks, Unit};
+
+use super::{Studio, StudyFigure, legend_labels};
+use crate::figures::accuracy::{Against, points};
+use crate::study::labels::{Label, grouped};
+
+impl Studio<'_> {
+    pub(super) fn accuracy_by_time(&self) -> Option<StudyFigure> {
+        let logged = self.conditions.runs().filter_map(|run| Some((run, run.accuracy.as_ref()?)));
+        let (timed, untimed): (Vec<_>, Vec<_>) = logged.partition(|(_, series)| Against::Time.suits(series));
+        let runs: Vec<_> = timed.iter().map(|&(run, _)| run).collect();
+        let names = BTreeSet::from_iter(timed.iter().map(|(_, series)| series.name.as_str()));
+        // An error falls where an accuracy rises, so the two never share a panel.
+        let groups = grouped(timed, |(run, series)| (run.entry.labels.only(&[Label::Model]), series.quantity));
+        let legend =
+            legend_labels(groups.iter().map(|(_, runs)| runs.iter().map(|(run, _)| &run.entry.labels).collect()));
+        let has_errors = groups.iter().any(|((_, quantity), _)| *quantity != "accuracy");
+        let panels = groups.iter().map(|((model, quantity), runs)| {
+            let lines = runs.iter().map(|(run, series)| {
+                Layer::Line(self.series(run.entry.labels.only(&legend).name()), points(series, Against::Time))
+            });
+            let remark = if *quantity == "accuracy" { "" } else { " (lower is better)" };
+            Panel::new(model.name() + remark, lines.collect())
+        });
+        let y =
+            Axis::new(if has_errors { "Logged quality" } else { "Accuracy" }, Unit::Plain).with_ticks(Ticks::Around);
+        let chart = Chart::Panels(Panels { x: Against::Time.axis(), y, panels: panels.collect(), strips: false });
+        let mut figure = self.bare("accuracy-by-time".into(), "Accuracy against training time.".into(), chart, runs);
+        let untimed: Vec<_> = untimed.iter().map(|(run, _)| run.entry.labels.name()).collect();
+        figure.gaps.extend((!untimed.is_empty()).then(|| format!("Logged without times: {}.", untimed.join("; "))));
+        figure.figure.notes = vec![format!("As logged: {}.", Vec::from_iter(names).join(", "))];
+        figure.figure.notes.extend(figure.gaps.clone());
+        (!groups.is_empty()).then_some(figure)
+    }
+}

@@ -1,0 +1,187 @@
+//! Every figure that the labels of a study allow.
+
+mod accuracy;
+mod bars;
+mod memory;
+mod sweeps;
+
+use std::cell::RefCell;
+
+use kernscope_plots::{Axis, Chart, Figure, Page, Series, Unit};
+
+use super::conditions::{Condition, Conditions};
+use super::labels::{Label, Labels, Value, grouped, varying};
+use super::measure::{Metric, Run};
+use crate::figures::subtitle;
+
+/// More panels than this need both columns of a paper.
+const MOST_PANELS_IN_A_COLUMN: usize = 4;
+/// A note names this many conditions, and counts the others.
+const MOST_NAMED: usize = 3;
+
+/// A figure without a title, as a paper gives it a caption.
+pub struct StudyFigure {
+    /// The name of its files.
+    pub name: String,
+    pub caption: String,
+    pub figure: Figure,
+    pub page: Page,
+    /// The notes about what it lacks.
+    pub gaps: Vec<String>,
+}
+
+/// What the figures of one study share.
+struct Studio<'a> {
+    conditions: &'a Conditions,
+    page: Option<Page>,
+    /// The name of each series so far; its place here is its colour in every figure.
+    series: RefCell<Vec<String>>,
+}
+
+/// A metric for some conditions, each of which is drawn or is a gap.
+struct Shown<'a> {
+    metric: Metric,
+    drawn: Vec<&'a Condition>,
+    gaps: Vec<&'a Condition>,
+}
+
+impl<'a> Shown<'a> {
+    fn new(metric: Metric) -> Self {
+        Self { metric, drawn: Vec::new(), gaps: Vec::new() }
+    }
+
+    fn add<T>(&mut self, condition: &'a Condition, value: Option<T>) -> Option<T> {
+        if value.is_some() { &mut self.drawn } else { &mut self.gaps }.push(condition);
+        value
+    }
+
+    fn error_bars(&self) -> Option<String> {
+        let measured =
+            |condition: &&Condition| condition.runs.iter().filter(|run| run.values.contains_key(&self.metric)).count();
+        let (fewest, most) = (self.drawn.iter().map(measured).min()?, self.drawn.iter().map(measured).max()?);
+        let count = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
+        (most > 1).then(|| format!("Means of {count} runs; error bars span the least to the greatest."))
+    }
+}
+
+impl<'a> Studio<'a> {
+    fn series(&self, name: String) -> Series {
+        let mut known = self.series.borrow_mut();
+        if !name.is_empty() && !known.contains(&name) {
+            known.push(name.clone());
+        }
+        Series::nth(known.iter().position(|known| *known == name).unwrap_or(0), name)
+    }
+
+    /// `A; B; C; and 2 more`.
+    fn list(&self, conditions: &[&Condition]) -> String {
+        let varying = self.conditions.varying();
+        let names = conditions.iter().take(MOST_NAMED).map(|condition| condition.labels.only(&varying).name());
+        let more = (conditions.len() > MOST_NAMED).then(|| format!("and {} more", conditions.len() - MOST_NAMED));
+        names.chain(more).collect::<Vec<_>>().join("; ")
+    }
+
+    fn finish(&self, name: String, caption: String, chart: Chart, shown: &Shown<'_>) -> Option<StudyFigure> {
+        let (out_of_memory, unknown): (Vec<_>, Vec<_>) =
+            shown.gaps.iter().partition(|condition| condition.is_out_of_memory());
+        let gaps = [("Out of memory", out_of_memory), ("Not measured", unknown)]
+            .into_iter()
+            .filter(|(_, conditions)| !conditions.is_empty())
+            .map(|(reason, conditions)| format!("{reason}: {}.", self.list(&conditions)));
+        let mut figure = self.bare(name, caption, chart, shown.drawn.iter().flat_map(|condition| &condition.runs));
+        figure.gaps = gaps.collect();
+        figure.figure.notes = shown.error_bars().into_iter().chain(figure.gaps.clone()).collect();
+        (!shown.drawn.is_empty()).then_some(figure)
+    }
+
+    fn bare<'r>(
+        &self,
+        name: String,
+        caption: String,
+        chart: Chart,
+        runs: impl IntoIterator<Item = &'r Run>,
+    ) -> StudyFigure {
+        let is_wide = matches!(&chart, Chart::Panels(chart) if chart.panels.len() > MOST_PANELS_IN_A_COLUMN);
+        let page = self.page.unwrap_or(if is_wide { Page::DOUBLE } else { Page::SINGLE });
+        let subtitle = subtitle(runs.into_iter().any(|run| run.synthetic), []);
+        StudyFigure { name, caption, figure: Figure { subtitle, ..Figure::new("", chart) }, page, gaps: Vec::new() }
+    }
+}
+
+fn axis(metric: Metric, unit: Option<&str>) -> Axis {
+    match metric {
+        Metric::Throughput => Axis::new(format!("Throughput ({}/s)", unit.unwrap_or("units")), Unit::Plain),
+        Metric::StepTime => Axis::new(metric.heading(), Unit::Nanoseconds),
+        Metric::PeakMemory => Axis::new(metric.heading(), Unit::Bytes),
+        // These are often a few percent, which an axis up to 100% would flatten.
+        Metric::CpuUtilization | Metric::InputWait => Axis::new(metric.heading(), Unit::Fraction),
+        _ => Axis::percent(metric.heading()),
+    }
+}
+
+/// `GPU utilization` as `gpu-utilization`.
+fn file_name(words: &str) -> String {
+    let words = words.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_lowercase()
+}
+
+/// The labels that a legend needs: those that differ within a panel or a group, and the framework
+/// wherever the figure has several, so that it keeps its colour.
+fn legend_labels<'l>(groups: impl IntoIterator<Item = Vec<&'l Labels>>) -> Vec<Label> {
+    let groups = Vec::from_iter(groups);
+    let mut labels: Vec<Label> = groups.iter().flat_map(|group| varying(group.iter().copied())).collect();
+    labels.extend(varying(groups.concat()).into_iter().filter(|&label| label == Label::Framework));
+    labels
+}
+
+/// Conditions that differ only in `swept`, in its order. A lone condition that belongs to another
+/// sweep of its model and framework is left out, as it would only clutter this one.
+fn lines(conditions: &Conditions, swept: Label) -> Vec<(Labels, Vec<&Condition>)> {
+    let mut lines = grouped(&conditions.0, |condition| condition.labels.without(&[swept]));
+    lines.iter_mut().for_each(|(_, line)| line.sort_by_key(|condition| condition.labels.number(swept)));
+    let subject = |labels: &Labels| match swept {
+        Label::Workers => labels.only(&[Label::Model, Label::Framework, Label::Loader]),
+        _ => labels.only(&[Label::Model, Label::Framework]),
+    };
+    let swept: Vec<Labels> =
+        lines.iter().filter(|(_, line)| line.len() > 1).map(|(labels, _)| subject(labels)).collect();
+    lines.retain(|(labels, line)| line.len() > 1 || !swept.contains(&subject(labels)));
+    lines
+}
+
+/// The last of a line that `has` accepts, or else its last.
+fn last_with<'c>(line: &[&'c Condition], has: impl Fn(&Condition) -> bool) -> Option<&'c Condition> {
+    line.iter().rfind(|condition| has(condition)).or(line.last()).copied()
+}
+
+/// For each model and framework, a run of the largest batch that has counters.
+pub(super) fn with_low_utilization(conditions: &Conditions) -> Vec<&Run> {
+    let lines = grouped(&conditions.0, |condition| condition.labels.without(&[Label::BatchSize]));
+    let measured = lines.into_iter().filter_map(|(_, line)| {
+        line.into_iter().rev().flat_map(|condition| &condition.runs).find(|run| !run.low_utilization.is_empty())
+    });
+    measured.collect()
+}
+
+/// `page` replaces the width that suits each figure.
+pub fn figures(conditions: &Conditions, baseline_gpu: Option<&Value>, page: Option<Page>) -> Vec<StudyFigure> {
+    use Metric::*;
+    let studio = Studio { conditions, page, series: RefCell::default() };
+    let mut all = Vec::new();
+    for metric in [Throughput, GpuUtilization, Fp32Utilization] {
+        all.extend(studio.by_batch_size(metric));
+    }
+    for metric in [Throughput, GpuUtilization, Fp32Utilization, CpuUtilization] {
+        all.extend(studio.by_model(metric));
+    }
+    all.extend(studio.by_gpu_model(baseline_gpu));
+    all.extend(studio.memory_by_batch_size().into_iter().chain(studio.memory_by_model()));
+    for label in [Label::Gpus, Label::Processes, Label::Machines] {
+        all.extend([Throughput, ScalingEfficiency].into_iter().filter_map(|metric| studio.by_scale(metric, label)));
+    }
+    for metric in [Throughput, InputWait] {
+        all.extend(studio.by_workers(metric).into_iter().chain(studio.by_loader(metric)));
+    }
+    all.extend(studio.accuracy_by_time().into_iter().chain(studio.low_utilization_kernels()));
+    all
+}

@@ -1,0 +1,157 @@
+//! The labels that tell the runs of a study apart.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use kernscope_analysis::units;
+use serde::Serialize;
+
+/// In the order in which names and tables list them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Label {
+    Model,
+    Framework,
+    Variant,
+    Gpu,
+    BatchSize,
+    Gpus,
+    Processes,
+    Machines,
+    Loader,
+    Workers,
+}
+
+impl Label {
+    pub const ALL: [Self; 10] = [
+        Self::Model,
+        Self::Framework,
+        Self::Variant,
+        Self::Gpu,
+        Self::BatchSize,
+        Self::Gpus,
+        Self::Processes,
+        Self::Machines,
+        Self::Loader,
+        Self::Workers,
+    ];
+
+    /// Its key in files, and its heading for people.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Model => ("model", "Model"),
+            Self::Framework => ("framework", "Framework"),
+            Self::Variant => ("variant", "Variant"),
+            Self::Gpu => ("gpu", "GPU"),
+            Self::BatchSize => ("batch_size", "Batch size"),
+            Self::Gpus => ("gpus", "GPUs"),
+            Self::Processes => ("processes", "Processes"),
+            Self::Machines => ("machines", "Machines"),
+            Self::Loader => ("loader", "Loader"),
+            Self::Workers => ("workers", "Workers"),
+        }
+    }
+
+    pub fn key(self) -> &'static str {
+        self.names().0
+    }
+
+    pub fn heading(self) -> &'static str {
+        self.names().1
+    }
+
+    pub fn with_key(key: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|label| label.key() == key)
+    }
+
+    /// The least value of a label that is a number; `None` for one that is a name.
+    pub fn least(self) -> Option<u32> {
+        match self {
+            Self::Workers => Some(0),
+            Self::BatchSize | Self::Gpus | Self::Processes | Self::Machines => Some(1),
+            _ => None,
+        }
+    }
+
+    /// A value as part of a name: `MXNet`, `batch 32`, `4 GPUs`.
+    pub fn describe(self, value: &Value) -> String {
+        match (self, value) {
+            (_, Value::Text(text)) => text.clone(),
+            (Self::BatchSize, Value::Number(size)) => format!("batch {size}"),
+            (Self::Gpus, &Value::Number(count)) => units::counted(count as usize, "GPU"),
+            (Self::Machines, &Value::Number(count)) => units::counted(count as usize, "machine"),
+            (Self::Workers, &Value::Number(count)) => units::counted(count as usize, "worker"),
+            (_, Value::Number(1)) => "1 process".to_owned(),
+            (_, Value::Number(count)) => format!("{count} processes"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Value {
+    Number(u32),
+    Text(String),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(formatter),
+            Self::Text(text) => text.fmt(formatter),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels(pub BTreeMap<Label, Value>);
+
+impl Labels {
+    pub fn get(&self, label: Label) -> Option<&Value> {
+        self.0.get(&label)
+    }
+
+    pub fn number(&self, label: Label) -> Option<u32> {
+        if let Some(&Value::Number(number)) = self.get(label) { Some(number) } else { None }
+    }
+
+    /// How many GPUs, or else processes, share the work.
+    pub fn replicas(&self) -> Option<u32> {
+        self.number(Label::Gpus).or(self.number(Label::Processes))
+    }
+
+    fn filtered(&self, keep: impl Fn(&Label) -> bool) -> Self {
+        Self(self.0.iter().filter(|(label, _)| keep(label)).map(|(label, value)| (*label, value.clone())).collect())
+    }
+
+    pub fn only(&self, labels: &[Label]) -> Self {
+        self.filtered(|label| labels.contains(label))
+    }
+
+    pub fn without(&self, labels: &[Label]) -> Self {
+        self.filtered(|label| !labels.contains(label))
+    }
+
+    /// `ResNet-50, MXNet, batch 32`.
+    pub fn name(&self) -> String {
+        self.0.iter().map(|(label, value)| label.describe(value)).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// The labels that are not the same in all of `sets`.
+pub fn varying<'a>(sets: impl IntoIterator<Item = &'a Labels>) -> Vec<Label> {
+    let sets = Vec::from_iter(sets);
+    Label::ALL.into_iter().filter(|&label| sets.iter().any(|set| set.get(label) != sets[0].get(label))).collect()
+}
+
+/// Groups keep the order of the study file, so its author decides that of panels and legends.
+pub fn grouped<T, K: PartialEq>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<(K, Vec<T>)> {
+    let mut groups: Vec<(K, Vec<T>)> = Vec::new();
+    for item in items {
+        let own = key(&item);
+        match groups.iter_mut().find(|(known, _)| *known == own) {
+            Some((_, members)) => members.push(item),
+            None => groups.push((own, vec![item])),
+        }
+    }
+    groups
+}

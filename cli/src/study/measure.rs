@@ -1,0 +1,178 @@
+//! Reads one run of a study, and keeps its few numbers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use kernscope_analysis::{
+    ByCategory, Counters, LoggedSeries, MeasuredKernel, StepTable, Steps, Summarise, Summary, Warning,
+};
+
+use super::file::{Entry, StudyFile};
+use super::labels::Label;
+use crate::arguments::{ReadArgs, analyse};
+use crate::figures::accuracy;
+
+/// As many as Zhu et al. list for a model.
+const LOW_UTILIZATION_KERNELS: usize = 5;
+
+/// A number that a run may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Metric {
+    Throughput,
+    StepTime,
+    ScalingEfficiency,
+    GpuUtilization,
+    Fp32Utilization,
+    CpuUtilization,
+    InputWait,
+    PeakMemory,
+}
+
+impl Metric {
+    pub const ALL: [Self; 8] = [
+        Self::Throughput,
+        Self::StepTime,
+        Self::ScalingEfficiency,
+        Self::GpuUtilization,
+        Self::Fp32Utilization,
+        Self::CpuUtilization,
+        Self::InputWait,
+        Self::PeakMemory,
+    ];
+
+    /// Its column, its heading, and what a run needs in order to have it.
+    fn names(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Throughput => ("throughput_per_s", "Throughput", "steps or a logged rate"),
+            Self::StepTime => ("step_ns", "Step time", "steps"),
+            Self::ScalingEfficiency => ("scaling_efficiency", "Scaling efficiency", "runs on several sizes of machine"),
+            Self::GpuUtilization => ("gpu_utilization", "GPU utilization", "a timeline with GPU work"),
+            Self::Fp32Utilization => ("fp32_utilization", "FP32 utilization", "a metric run among the inputs"),
+            Self::CpuUtilization => ("cpu_utilization", "CPU utilization", "CPU samples or scheduler events"),
+            Self::InputWait => ("input_wait_share", "Input wait", "marked steps and data-loader ranges"),
+            Self::PeakMemory => ("peak_bytes", "Peak memory", "allocation records"),
+        }
+    }
+
+    pub fn column(self) -> &'static str {
+        self.names().0
+    }
+
+    pub fn heading(self) -> &'static str {
+        self.names().1
+    }
+
+    pub fn needs(self) -> &'static str {
+        self.names().2
+    }
+}
+
+/// One run and what was measured of it. What is unknown is absent.
+#[derive(Default)]
+pub struct Run {
+    pub entry: Entry,
+    pub values: BTreeMap<Metric, f64>,
+    /// What its throughput counts.
+    pub unit: Option<String>,
+    /// Where the size of a step came from.
+    pub samples_source: Option<&'static str>,
+    /// The steps that its rates use.
+    pub steps: Option<usize>,
+    pub gpu_models: BTreeSet<String>,
+    pub memory_is_relative: Option<bool>,
+    pub memory_categories: Option<&'static str>,
+    pub at_peak: Option<ByCategory>,
+    pub accuracy: Option<LoggedSeries>,
+    pub low_utilization: Vec<MeasuredKernel>,
+    pub synthetic: bool,
+    pub warnings: Vec<Warning>,
+}
+
+impl Run {
+    pub fn is_out_of_memory(&self) -> bool {
+        self.entry.inputs.is_empty()
+    }
+
+    /// The `batch_size` label sizes a step only where the inputs do not: a step can be several
+    /// batches, or be counted in tokens.
+    fn set_throughput(&mut self, summary: &Summary) {
+        let (rate, labels) = (&summary.throughput, &self.entry.labels);
+        let given = rate.ranks.max(1) as f64;
+        let replicas = labels.replicas().map_or(given, f64::from);
+        let lacks_ranks = self.warnings.iter().any(|warning| warning.code == "some_ranks");
+        let batch_size = labels.number(Label::BatchSize).map(f64::from);
+        let (per_s, source) = match (rate.samples_source, rate.steps_per_s.zip(batch_size)) {
+            (None | Some("shapes"), Some((steps_per_s, size))) => (Some(steps_per_s * size * replicas), Some("label")),
+            // These sizes are of one GPU, or of the ranks given.
+            (source, _) if lacks_ranks || source == Some("flag") => {
+                (rate.samples_per_s.map(|per_s| per_s * replicas / given), source)
+            }
+            (source, _) => (rate.samples_per_s, source),
+        };
+        if labels.replicas().is_some() {
+            self.warnings.retain(|warning| warning.code != "some_ranks");
+        }
+        let rate = per_s.map(|per_s| (per_s, rate.unit.as_str())).or(rate.steps_per_s.map(|per_s| (per_s, "steps")));
+        self.values.extend(rate.map(|(per_s, _)| (Metric::Throughput, per_s)));
+        (self.unit, self.samples_source) = (rate.map(|(_, unit)| unit.to_owned()), source);
+    }
+
+    fn set_values(&mut self, summary: &Summary, steps: &StepTable) {
+        let used = || steps.rows.iter().filter(|row| row.used);
+        let with_waits = used().filter_map(|row| Some((row.input_wait_ns? as f64, row.duration_ns as f64)));
+        let input_wait = with_waits.reduce(|sum, step| (sum.0 + step.0, sum.1 + step.1)).map(|(wait, all)| wait / all);
+        let has_steps = summary.steady.window_ns.is_some();
+        let steady = |over_steps, over_window| if has_steps { over_steps } else { over_window };
+        let values = [
+            (Metric::StepTime, summary.throughput.steps_per_s.map(|per_s| 1e9 / per_s)),
+            (Metric::GpuUtilization, steady(summary.steady.gpu_utilization, summary.gpu_utilization)),
+            (Metric::Fp32Utilization, summary.units.fp32_utilization),
+            (Metric::CpuUtilization, steady(summary.steady.cpu_utilization, summary.cpu_utilization)),
+            (Metric::InputWait, input_wait),
+            (Metric::PeakMemory, summary.memory.peak_bytes.map(|bytes| bytes as f64)),
+        ];
+        self.values.extend(values.into_iter().filter_map(|(metric, value)| Some((metric, value?))));
+        self.values.retain(|_, value| value.is_finite());
+        self.steps = steps.steady.first().map(|first| used().filter(|row| row.source == first.source).count());
+        if !has_steps && summary.gpu_utilization.or(summary.cpu_utilization).is_some() {
+            let message = "It has no steps, so its utilization is that of the whole window, start-up included.";
+            self.warnings.push(Warning::new("no_steps", message));
+        }
+    }
+
+    fn set_accuracy(&mut self, steps: &StepTable) {
+        let mut all = steps.logs.iter().flat_map(|log| &log.series);
+        let Some(name) = &self.entry.accuracy else {
+            self.accuracy = accuracy::main_measure(all).cloned();
+            return;
+        };
+        self.accuracy = all.find(|series| series.name == *name).cloned();
+        if self.accuracy.is_none() && !steps.logs.is_empty() {
+            let message = format!("Its log has no measure named {name}. `kernscope steps` lists those that it has.");
+            self.warnings.push(Warning::new("missing_metric", message));
+        }
+    }
+}
+
+pub fn measure(file: &StudyFile, entry: &Entry, reading: &ReadArgs) -> Result<Run> {
+    let mut run = Run { entry: entry.clone(), ..Run::default() };
+    if run.is_out_of_memory() {
+        return Ok(run);
+    }
+    let mut inputs = reading.inputs(&file.inputs(entry)).with_context(|| file.place(entry))?;
+    inputs.options.log_patterns.extend(entry.log_patterns.iter().cloned());
+    let question = (Summarise::default(), (Steps::default(), Counters));
+    let analysed = analyse(&inputs, &entry.selection, &question).with_context(|| file.place(entry))?;
+    let ((summary, (steps, mut counters)), about) = analysed.split();
+    run.warnings = about.warnings;
+    run.synthetic = about.sources.iter().any(|source| source.synthetic);
+    run.set_throughput(&summary);
+    run.set_values(&summary, &steps);
+    run.set_accuracy(&steps);
+    run.gpu_models = summary.devices.iter().filter_map(|device| device.name.clone()).collect();
+    let memory = summary.memory;
+    (run.memory_is_relative, run.memory_categories, run.at_peak) = (memory.relative, memory.categories, memory.at_peak);
+    counters.keep_low_utilization();
+    run.low_utilization = counters.rows.into_iter().take(LOW_UTILIZATION_KERNELS).collect();
+    Ok(run)
+}

@@ -1,0 +1,47 @@
+//! A two-column LaTeX document with every figure and table of a study, to read and to copy from.
+
+use kernscope_plots::Page;
+
+use super::conditions::Conditions;
+use super::figures::StudyFigure;
+use super::tables::StudyTable;
+use crate::output::escape_latex;
+
+/// The columns are as wide as [`Page::SINGLE`], and both together as [`Page::DOUBLE`].
+const PREAMBLE: &str = r"% Compile it with pdflatex, in this folder.
+\documentclass[twocolumn]{article}
+\usepackage[letterpaper,textwidth=7.02in,textheight=9.2in,columnsep=0.4in]{geometry}
+\usepackage{booktabs,graphicx,mathptmx}
+\usepackage[T1]{fontenc}
+\begin{document}
+";
+
+/// `extension` is that of the figures' files; without one that pdfLaTeX reads, they are left out.
+pub fn paper(
+    conditions: &Conditions,
+    figures: &[StudyFigure],
+    tables: &[StudyTable],
+    extension: Option<&str>,
+) -> String {
+    let mut text = String::from(PREAMBLE);
+    let common = conditions.common().name();
+    text += &format!("\\noindent {} runs", conditions.runs().count());
+    text += &if common.is_empty() { ".\n".into() } else { format!(", all with: {}.\n", escape_latex(&common)) };
+    for (figure, extension) in figures.iter().filter_map(|figure| Some((figure, extension?))) {
+        let environment = if figure.page.is_wider_than(Page::SINGLE) { "figure*" } else { "figure" };
+        let size = if figure.page.is_wider_than(Page::DOUBLE) { "[width=\\linewidth]" } else { "" };
+        let (name, caption) = (&figure.name, escape_latex(&figure.caption));
+        text += &format!(
+            "\n\\begin{{{environment}}}[tp]\n\\centering\n\\includegraphics{size}{{{name}.{extension}}}\n\
+             \\caption{{{caption}}}\\label{{fig:{name}}}\n\\end{{{environment}}}\n"
+        );
+    }
+    for StudyTable { name, caption, .. } in tables {
+        let caption = escape_latex(caption);
+        text += &format!(
+            "\n\\begin{{table*}}[tp]\n\\centering\\footnotesize\\setlength{{\\tabcolsep}}{{4pt}}\n\
+             \\caption{{{caption}}}\\label{{tab:{name}}}\n\\input{{{name}.tex}}\n\\end{{table*}}\n"
+        );
+    }
+    text + "\n\\end{document}\n"
+}
