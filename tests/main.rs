@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cache;
+mod compare;
 mod convert;
 mod explain;
 mod frameworks;
@@ -11,9 +12,11 @@ mod nvidia;
 mod nvprof;
 mod output;
 mod plot;
+mod plot_training;
 mod pytorch;
 #[cfg(target_os = "linux")]
 mod record;
 mod recording;
 mod report;
+mod study;
 mod support;

@@ -34,11 +34,39 @@ fn a_trace_without_gpu_work_gets_a_report_without_figures() {
 }
 
 #[test]
+fn a_question_without_an_answer_adds_no_section_and_no_warning() {
+    let finished = Sandbox::with_trace(&[kernel("a", 100, 5)]).run("report t.json -o -").success();
+    let absent = ["<h2>Shapes", "<h2>Memory", "<h2>Steps", "<h2>Ranks", "record_shapes", "class=\"banner\""];
+    assert_eq!(absent.iter().find(|text| finished.stdout.contains(*text)), None);
+    assert!(finished.stdout.contains("<dt>Window</dt><dd>5.000 µs") && !finished.stderr.contains("warning"));
+}
+
+#[test]
 fn the_demo_writes_a_report_that_says_it_is_synthetic() {
     let sandbox = Sandbox::new();
     sandbox.run("demo -o d").success();
     let html = sandbox.read("d/report.html");
     let place = |heading: &str| html.find(&format!("<h2>{heading}</h2>")).unwrap();
-    assert!(["Summary", "Figures", "Timeline", "Kernels", "Warnings", "Definitions"].map(place).is_sorted());
-    assert!(html[..place("Summary")].contains("Synthetic data"));
+    assert!(
+        [
+            "Findings",
+            "Summary",
+            "Figures",
+            "Timeline",
+            "Kernels",
+            "Steps",
+            "Idle time",
+            "Memory",
+            "Warnings",
+            "Definitions"
+        ]
+        .map(place)
+        .is_sorted()
+    );
+    let finding = &sandbox.json("summary d/synthetic.pt.trace.json")["findings"][0];
+    assert!(html[place("Findings")..place("Summary")].contains(finding["evidence"].as_str().unwrap()));
+    for title in ["Time budget", "Step time", "Roofline", "Memory over time"] {
+        assert!(html.contains(&format!("<title>{title}</title>")), "{title}");
+    }
+    assert!(html[..place("Findings")].contains("Synthetic data"));
 }

@@ -128,7 +128,10 @@ impl Bars {
                 sheet.bar(Area { left, right, ..track }, series.swatch);
             }
             if let Some((low, high)) = bar.interval {
-                sheet.whisker((scale.place(low), middle), (scale.place(high), middle), theme::INK);
+                let (from, to) = ((scale.place(low), middle), (scale.place(high), middle));
+                // A pale edge keeps it visible on a dark bar.
+                sheet.line([from, to], theme::PAPER, 0.22);
+                sheet.whisker(from, to, theme::INK);
             }
             if !beside {
                 zero(track);

@@ -110,6 +110,34 @@ fn panel_labels_are_legible() {
 }
 
 #[test]
+fn grouped_bars_with_error_bars_are_legible() {
+    let bar = |index: usize| Bar {
+        label: if index.is_multiple_of(3) { format!("Model {index}") } else { String::new() },
+        interval: Some((-1.0, 9.0)),
+        ..Bar::new("", vec![(Series::nth(index % 3, format!("Framework {}", index % 3)), 4.0)], "(batch 64) · 4.0")
+    };
+    assert_legible(&Figure::new("", Chart::Bars(Bars { axis: Axis::percent("Use"), bars: (0..9).map(bar).collect() })));
+}
+
+#[test]
+fn a_magnified_strip_has_its_own_ticks() {
+    let strip = |share: f64| {
+        Panel::new(
+            "strip",
+            vec![Layer::Areas { edges: vec![0.0, 1.0], stack: vec![(Series::nth(0, ""), vec![Some(share)])] }],
+        )
+    };
+    let panels = vec![strip(0.5), Panel { magnified: true, ..strip(0.004) }];
+    let figure = Figure::new(
+        "",
+        Chart::Panels(Panels { x: Axis::new("x", Unit::Count), y: Axis::percent("y"), panels, strips: true }),
+    );
+    assert_legible(&figure);
+    let svg = figure.draw(Page::SINGLE).unwrap().svg;
+    assert_eq!((svg.matches(">100<").count(), svg.matches(">0.4<").count()), (1, 1));
+}
+
+#[test]
 fn timeline_labels_are_legible() {
     assert_legible(&timeline(2, 3));
 }

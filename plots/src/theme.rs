@@ -160,6 +160,11 @@ impl Series {
         Self { swatch: BACKDROPS[index % BACKDROPS.len()], ..Self::nth(index, name) }
     }
 
+    /// The only series of a figure, where a colour would suggest one of those in other figures.
+    pub fn neutral() -> Self {
+        Self { swatch: swatch(0x6f7f8f, Hatch::None), ..Self::nth(0, "") }
+    }
+
     /// A series in the colour of the text, for a mark on top of others.
     pub fn ink(name: impl Into<String>) -> Self {
         Self { name: name.into(), swatch: Swatch { colour: INK, hatch: Hatch::None }, marker: MARKERS[3] }

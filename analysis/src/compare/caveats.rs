@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Comparison, RunProfile};
+use super::{Comparison, KernelChange, RunProfile};
 use crate::run::Analysed;
 use crate::units::{counted, percent};
 use crate::warning::Warning;
@@ -77,14 +77,14 @@ fn kernels(comparison: &Comparison, runs: [&Run; 2]) -> Option<Warning> {
             format!("Only {} has timed kernels, so they are left out.", if has_kernels[0] { "A" } else { "B" });
         return Some(Warning::new("not_comparable", message));
     }
-    let time_ns = |matched_only: bool| -> f64 {
-        let rows = comparison.kernels.iter().filter(|row| !matched_only || row.status == "matched");
-        rows.map(|row| row.time.a_ns + row.time.b_ns).fold(0.0, |sum, ns| sum + ns)
+    let matched_share = |time_ns: fn(&KernelChange) -> f64| {
+        let matched = comparison.kernels.iter().filter(|row| row.status == "matched");
+        matched.map(time_ns).fold(0.0, |sum, ns| sum + ns) / comparison.kernels.iter().map(time_ns).sum::<f64>()
     };
-    let share = time_ns(true) / time_ns(false);
+    let share = matched_share(|row| row.time.a_ns).min(matched_share(|row| row.time.b_ns));
     (share < MIN_MATCHED_SHARE).then(|| {
         let message = format!(
-            "Kernels that both runs have take only {} of kernel time. Check that they are of the same program.",
+            "Kernels that both runs have take only {} of one run's kernel time. Check that they are of the same program.",
             percent(share)
         );
         Warning::new("not_comparable", message)

@@ -54,7 +54,7 @@ fn describe_energy(energy: &Energy) -> String {
     text
 }
 
-fn page(analysed: &Analysed<CpuReport>) -> Page {
+pub(super) fn page(analysed: &Analysed<CpuReport>) -> Page {
     let report = &analysed.result;
     let mut page = Page::about(&analysed.sources);
     let missing = "unknown: it needs `kernscope record`, or `nsys profile --cpuctxsw=process-tree`";

@@ -36,7 +36,7 @@ impl Idle {
     }
 }
 
-fn page(analysed: &Analysed<IdleReport>) -> Page {
+pub(super) fn page(analysed: &Analysed<IdleReport>) -> Page {
     let (report, sources) = (&analysed.result, &analysed.sources[..]);
     let mut page = Page::about(sources).with_csv_rows("devices");
     if let Some(input) = report.input.first() {

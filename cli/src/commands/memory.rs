@@ -48,7 +48,7 @@ fn place(sources: &[SourceInfo], source: usize, device: Option<i32>) -> String {
     if sources.len() > 1 { format!("{} {device}", sources[source].label()) } else { device }
 }
 
-fn page(analysed: &Analysed<MemoryReport>) -> Page {
+pub(super) fn page(analysed: &Analysed<MemoryReport>) -> Page {
     let (report, sources) = (&analysed.result, &analysed.sources[..]);
     let mut page = Page::about(sources);
     if let Some(fullest) = report.devices.first() {

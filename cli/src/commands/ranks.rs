@@ -39,7 +39,7 @@ fn label(sources: &[SourceInfo], rank: &RankRow) -> String {
     rank.device.map_or_else(|| sources[rank.source].label(), |device| device_label(sources, rank.source, device))
 }
 
-fn page(analysed: &Analysed<RankReport>) -> Page {
+pub(super) fn page(analysed: &Analysed<RankReport>) -> Page {
     let (report, sources) = (&analysed.result, &analysed.sources[..]);
     let mut page = Page::about(sources).with_csv_rows("ranks");
     let verdict = match report.ranks.iter().find(|rank| rank.straggler) {

@@ -67,7 +67,7 @@ pub(super) fn describe_steps(first: Option<i64>, last: Option<i64>) -> String {
     }
 }
 
-fn page(analysed: &Analysed<StepTable>, target_accuracy: Option<f64>) -> Page {
+pub(super) fn page(analysed: &Analysed<StepTable>, target_accuracy: Option<f64>) -> Page {
     let (table, sources) = (&analysed.result, &analysed.sources);
     let mut page = Page::about(sources).with_csv_rows(if table.rows.is_empty() { None } else { Some("rows") });
     page.facts(describe_throughput(&table.throughput).map(|text| ("Throughput", text)));

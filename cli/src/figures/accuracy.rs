@@ -101,7 +101,7 @@ pub fn figure(logs: &[LoggedValues], target: Option<f64>, sources: &[SourceInfo]
         layers.extend(target.map(|target| Layer::Guide("target".into(), vec![(0.0, target), (end, target)])));
         layers
     };
-    let panels = match shares_panel {
+    let mut panels = match shares_panel {
         true => vec![Panel::new("", lines(&names))],
         false => names.iter().map(|&name| Panel::new(name, lines(&[name]))).collect(),
     };
@@ -115,7 +115,10 @@ pub fn figure(logs: &[LoggedValues], target: Option<f64>, sources: &[SourceInfo]
                 .map(|when| format!("{who} reached the target {when}.")),
         );
     }
-    let y = Axis::new(title, Unit::Plain).with_ticks(Ticks::Around);
+    let mut y = Axis::new(title, Unit::Plain).with_ticks(Ticks::Around);
+    if let ([only], false) = (&mut panels[..], shares_panel) {
+        y.label = Some(std::mem::take(&mut only.title));
+    }
     let chart = Chart::Panels(Panels { x: against.axis(), y, panels, strips: false });
     Ok(Figure { notes, ..of_run(format!("{title}, as logged"), chart, sources, String::new()) })
 }

@@ -7,11 +7,15 @@ use kernscope_plots::{Axis, Bar, Bars, Chart, Figure, Page, Series, Unit};
 use super::{run_name, shorten_labels, subtitle};
 use crate::output::signed;
 
-/// A bucket whose change is a smaller share of the largest would have no bar to see.
-const MIN_VISIBLE_SHARE: f64 = 0.002;
+/// A change that is a smaller share of the largest would have no bar to see.
+const MIN_VISIBLE_SHARE: f64 = 0.02;
+
+fn spelled(change_ns: f64) -> String {
+    signed(change_ns, units::duration).replace('-', "−")
+}
 
 fn bar(name: &str, series: Series, change: Change, status: &str) -> Bar {
-    let remark = format!("{status} {}", signed(change.change_ns, units::duration).replace('-', "−"));
+    let remark = format!("{status} {}", spelled(change.change_ns));
     Bar { interval: change.interval_ns(), ..Bar::new(name, vec![(series, change.change_ns)], remark.trim()) }
 }
 
@@ -19,10 +23,14 @@ pub fn figure(runs: &Analysed<Comparison>, top: usize, page: Page) -> Result<Fig
     let comparison = &runs.result;
     let whole = if comparison.per_step { "whole step" } else { "whole window" };
     let mut bars = Vec::from_iter(comparison.time.map(|time| bar(whole, Series::nth(2, whole), time, "")));
-    let least_ns = comparison.budget.first().map_or(0.0, |row| row.time.change_ns.abs() * MIN_VISIBLE_SHARE);
-    let buckets = comparison.budget.iter().filter(|row| row.time.change_ns.abs() >= least_ns);
-    bars.extend(buckets.map(|row| bar(row.name, Series::backdrop(0, "time budget"), row.time, "")));
-    let (shown, rest) = comparison.kernels.split_at(top.min(comparison.kernels.len()));
+    let changes = comparison.budget.iter().map(|row| row.time).chain(comparison.kernels.iter().map(|row| row.time));
+    let least_ns = changes.map(|change| change.change_ns.abs()).fold(0.0, f64::max) * MIN_VISIBLE_SHARE;
+    let is_visible = |change: Change| change.change_ns.abs() >= least_ns;
+    let (buckets, small_buckets) =
+        comparison.budget.split_at(comparison.budget.partition_point(|row| is_visible(row.time)));
+    bars.extend(buckets.iter().map(|row| bar(row.name, Series::backdrop(0, "time budget"), row.time, "")));
+    let (shown, rest) =
+        comparison.kernels.split_at(top.min(comparison.kernels.partition_point(|row| is_visible(row.time))));
     let kernels = shown.iter().map(|row| {
         let status = if row.status == "matched" { "" } else { row.status };
         bar(&row.name, Series::backdrop(1, "kernels"), row.time, status)
@@ -39,20 +47,25 @@ pub fn figure(runs: &Analysed<Comparison>, top: usize, page: Page) -> Result<Fig
         let (a, b) = (comparison.a.steps, comparison.b.steps);
         notes.push(format!("Error bars are 95% confidence intervals, from {a} and {b} steps."));
     }
-    if !rest.is_empty() {
-        let change = signed(rest.iter().map(|row| row.time.change_ns).sum(), units::duration).replace('-', "−");
-        notes.push(format!("Not shown: {}, with {change}.", units::counted(rest.len(), "kernel")));
-    }
+    let left_out: [(_, Vec<_>); 2] = [
+        ("budget part", small_buckets.iter().map(|row| row.time.change_ns).collect()),
+        ("kernel", rest.iter().map(|row| row.time.change_ns).collect()),
+    ];
+    let left_out = left_out.iter().filter(|(_, changes_ns)| !changes_ns.is_empty()).map(|(noun, changes_ns)| {
+        format!("{} ({})", units::counted(changes_ns.len(), noun), spelled(changes_ns.iter().sum()))
+    });
+    let left_out = Some(left_out.collect::<Vec<_>>().join(" and ")).filter(|text| !text.is_empty());
+    notes.extend(left_out.map(|text| format!("Not shown: {text}.")));
     if runs.warnings.iter().any(|warning| warning.code == "not_comparable") {
         notes.push("The runs may not be comparable.".to_owned());
     }
     let name =
         |run: &ComparedRun| run_name(&run.sources.iter().map(|&index| runs.sources[index].clone()).collect::<Vec<_>>());
-    let names = [format!("A: {}", name(&comparison.a)), format!("B: {}", name(&comparison.b))];
+    let names = [format!("from {} to {}", name(&comparison.a), name(&comparison.b))];
     let axis = Axis::new(if comparison.per_step { "Change per step" } else { "Change" }, Unit::Nanoseconds);
     Ok(Figure {
         subtitle: subtitle(runs.sources.iter().any(|source| source.synthetic), names),
         notes: vec![notes.join(" ")],
-        ..Figure::new("Change in time from A to B", Chart::Bars(Bars { axis, bars }))
+        ..Figure::new("Change in time", Chart::Bars(Bars { axis, bars }))
     })
 }

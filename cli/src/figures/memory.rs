@@ -1,7 +1,9 @@
 //! Memory over time, stacked by what it holds, with its peak marked.
 
 use anyhow::{Result, bail};
-use kernscope_analysis::{ByCategory, DeviceMemory, Memory, MemoryPoint, MemoryReport, SourceInfo, units};
+use kernscope_analysis::{
+    Analysis, ByCategory, DeviceMemory, Error, Memory, MemoryPoint, MemoryReport, Scope, SourceInfo, Warning, units,
+};
 use kernscope_plots::{Axis, Bar, Bars, Chart, Figure, Layer, Panels, Point, Series, Unit};
 
 use super::{of_run, time_axis};
@@ -13,11 +15,49 @@ const SLICES: usize = 400;
 /// Reserved memory of more than this many times the peak would flatten what is in use.
 const MOST_RESERVED_PEAKS: i64 = 2;
 
-/// A point's level holds until the next, so they must be much finer than the slices that are drawn.
-pub fn question() -> Memory {
+/// Allocations come in bursts. A point is the fullest moment of its bin and holds until the next
+/// point, so only bins much shorter than a burst show the level that it leaves behind.
+const FINE_BINS: usize = 500_000;
+
+/// Memory, with the fullest and the last moment of each slice as its series.
+pub struct Question(Memory);
+
+pub fn question() -> Question {
     let mut memory = Memory::default();
-    memory.bins = 10 * SLICES;
-    memory
+    memory.bins = FINE_BINS;
+    Question(memory)
+}
+
+impl Analysis for Question {
+    type Part = MemoryReport;
+    type Output = MemoryReport;
+
+    fn part(&self, scope: &Scope<'_>) -> Result<MemoryReport, Error> {
+        let mut report = self.0.part(scope)?;
+        for series in report.devices.iter_mut().map(|device| &mut device.series).filter(|series| series.len() > 1) {
+            let (start_ns, end_ns) = (series[0].time_ns as f64, series[series.len() - 1].time_ns as f64);
+            let slice =
+                |point: &MemoryPoint| ((point.time_ns as f64 - start_ns) / (end_ns - start_ns) * SLICES as f64).ceil();
+            let mut kept = Vec::new();
+            for points in series.chunk_by(|one, next| slice(one) == slice(next)) {
+                kept.extend(
+                    points.iter().max_by_key(|point| point.allocated_bytes).into_iter().chain(points.last()).cloned(),
+                );
+            }
+            kept.dedup_by_key(|point| point.time_ns);
+            *series = kept;
+        }
+        Ok(report)
+    }
+
+    fn merge(
+        &self,
+        parts: Vec<MemoryReport>,
+        sources: &[SourceInfo],
+        warnings: &mut Vec<Warning>,
+    ) -> Result<MemoryReport, Error> {
+        self.0.merge(parts, sources, warnings)
+    }
 }
 
 /// The edges of equal slices of time, and the fullest moment of each. Equal neighbours are joined.

@@ -86,3 +86,17 @@ pub fn shorten_labels(bars: &mut [Bar], page: Page) {
     let labels = lengths.find(fit).unwrap_or_else(|| short_names(&names, 8));
     bars.iter_mut().zip(labels).for_each(|(bar, label)| bar.label = label);
 }
+
+#[cfg(test)]
+mod tests {
+    use kernscope_analysis::{Budget, ByCategory};
+    use kernscope_plots::Series;
+
+    /// The theme knows categories by name, and makes one that it does not know grey.
+    #[test]
+    fn only_the_remainders_of_the_budget_and_of_memory_are_grey() {
+        let names = Budget::default().buckets().into_iter().chain(ByCategory::default().parts()).map(|part| part.0);
+        let is_grey = |name: &&str| Series::category(name).css_colours() == Series::category("").css_colours();
+        assert_eq!(names.filter(is_grey).collect::<Vec<_>>(), ["idle: unknown", "other"]);
+    }
+}

@@ -11,6 +11,8 @@ pub const DEFAULT_BINS: usize = 200;
 const TITLE: &str = "Utilization over time";
 /// With the GPUs' strips, as many as fit on a page of a paper.
 const MOST_MACHINES: usize = 2;
+/// A few busy cores of many would be a flat line on an axis up to 100%.
+const MAGNIFIED_BELOW: f64 = 0.2;
 
 pub type Question = (UtilizationOverTime, Cpu);
 
@@ -61,7 +63,9 @@ fn cpu_strips(all: &[CpuSeries], sources: &[SourceInfo], notes: &mut Vec<String>
         let mean = used_ns / f64::from(cores) / (edges_ns.last()? - edges_ns.first()?) as f64;
         let whose = if all.len() > 1 { sources[series.source].label() + " " } else { String::new() };
         let name = format!("{whose}CPU ({})", units::counted(cores as usize, "core"));
-        mean.is_finite().then(|| strip(name, Series::backdrop(1, "CPU in use"), edges_ns, shares, mean.min(1.0)))
+        let magnified = shares.clone().all(|share| share < MAGNIFIED_BELOW);
+        let panel = || strip(name, Series::backdrop(1, "CPU in use"), edges_ns, shares, mean.min(1.0));
+        mean.is_finite().then(|| Panel { magnified, ..panel() })
     };
     let strips: Vec<_> = all.iter().filter_map(cpu).take(MOST_MACHINES).collect();
     if strips.len() < all.len() {

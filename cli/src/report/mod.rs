@@ -3,7 +3,7 @@
 mod timeline;
 
 use anyhow::Result;
-use kernscope_analysis::{LaneSet, SourceInfo, Warning};
+use kernscope_analysis::{Finding, LaneSet, SourceInfo, Warning, units};
 use kernscope_plots::{Chart, Figure};
 
 use crate::figures::run_name;
@@ -18,11 +18,13 @@ const MOST_WARNINGS: usize = 200;
 pub struct Report<'a> {
     sources: &'a [SourceInfo],
     sections: Vec<(&'static str, String)>,
+    /// The facts that need no repeating.
+    known: Page,
 }
 
 impl<'a> Report<'a> {
     pub fn new(sources: &'a [SourceInfo]) -> Self {
-        Self { sources, sections: Vec::new() }
+        Self { sources, sections: Vec::new(), known: Page::default() }
     }
 
     fn section(&mut self, heading: &'static str, body: String) {
@@ -31,10 +33,26 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// A command's page, without the lines about the input that the first section has already.
+    pub fn findings(&mut self, findings: &[Finding]) {
+        let item = |finding: &Finding| {
+            let [title, evidence, advice] = [finding.title, &finding.evidence, finding.advice].map(escape_html);
+            let share = escape_html(&units::percent(finding.share));
+            format!("<li><b>{title}</b>, {share} of the time<p>{evidence}</p><p><i>Try:</i> {advice}</p></li>\n")
+        };
+        let body = match findings {
+            [] if self.sources.iter().all(|source| source.kind != "timeline") => {
+                "<p>Findings need a timeline, and these inputs have none.</p>\n".to_owned()
+            }
+            [] => "<p>None of the causes that kernscope looks for costs much of this run's time.</p>\n".to_owned(),
+            _ => format!("<ol class=\"findings\">{}</ol>\n", findings.iter().map(item).collect::<String>()),
+        };
+        self.section("Findings", body);
+    }
+
+    /// A command's page. Only the first keeps its lines about the input.
     pub fn page(&mut self, heading: &'static str, page: &Page) {
-        let known = if self.sections.is_empty() { Page::default() } else { Page::about(self.sources) };
-        self.section(heading, html(page, &known));
+        self.section(heading, html(page, &self.known));
+        self.known = Page::about(self.sources);
     }
 
     /// Leaves out a figure for which the run lacks the facts.

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::Result;
-use kernscope_analysis::{EachTrace, Selection, Warning};
+use anyhow::{Result, bail};
+use kernscope_analysis::Warning;
 use kernscope_ingest::{SourceKind, Trace};
 use regex::Regex;
 
 use super::file::VERSION;
 use super::labels::{Label, Labels, Value, grouped};
-use crate::arguments::{ReadArgs, analyse};
+use crate::arguments::ReadArgs;
 
 const HEADER: &str = "\
 # A draft: check the labels, which were guessed from the files. Runs with equal labels are repeats.
@@ -19,13 +19,13 @@ const HEADER: &str = "\
 ";
 
 /// The words that go with a label's number in a file name: before it as in `bs32`, or after it as in `4gpus`.
-/// Those without a label count repeats and ranks.
+/// Those without a label count repeats, the sources of a store, and ranks.
 const NUMBERED: [(Option<Label>, &str, &str); 6] = [
     (Some(Label::BatchSize), "b|bs|batch|batch[-_]?size", "batch"),
     (Some(Label::Workers), "w|workers?", "workers?"),
     (Some(Label::Gpus), "g|gpus", "gpus?"),
     (Some(Label::Machines), "nodes|machines", "nodes?|machines?"),
-    (None, "r|run|rep|repeat|seed|trial", "runs"),
+    (None, "r|run|rep|repeat|seed|trial|source", "runs"),
     (None, "rank", "ranks"),
 ];
 
@@ -38,6 +38,9 @@ const FRAMEWORKS: [(&str, &[&str]); 6] = [
     ("JAX", &["jax"]),
     ("ONNX Runtime", &["onnxruntime"]),
 ];
+
+/// Words of a path that do not name a model.
+const FILLERS: [&str; 4] = ["", "trace", "traces", "profile"];
 
 static EXTENSIONS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(\.[A-Za-z]+)+$").expect("the pattern is a constant"));
@@ -61,11 +64,11 @@ struct Found {
     gpus: usize,
 }
 
-fn examine(trace: &Trace) -> Found {
+fn examine(path: &Path, trace: &Trace) -> Found {
     let (source, active) = (&trace.source, BTreeSet::from_iter(trace.gpu.rows().map(|row| row.device)));
     let gpu = trace.devices.rows().filter(|row| active.contains(&row.device)).find_map(|row| row.name);
     Found {
-        path: PathBuf::from(&source.path),
+        path: path.to_owned(),
         format: source.format,
         is_timeline: source.kind == SourceKind::Timeline,
         rank: source.rank,
@@ -93,7 +96,8 @@ fn labels_in(path: &Path) -> Labels {
         labels.0.extend(label.map(|label| (label, Value::Number(number))));
         rest = pattern.replace(&rest, "$rest").into_owned();
     }
-    let words = rest.split(['-', '_', '/', '\\']).map(|word| word.trim_matches('.')).filter(|word| !word.is_empty());
+    let words =
+        rest.split(['-', '_', '/', '\\']).map(|word| word.trim_matches('.')).filter(|word| !FILLERS.contains(word));
     let (frameworks, model): (Vec<_>, Vec<_>) = words.partition(|word| framework(word).is_some());
     labels.0.extend(frameworks.first().and_then(|word| framework(word)));
     labels.0.extend((!model.is_empty()).then(|| (Label::Model, Value::Text(model.join("-")))));
@@ -105,6 +109,12 @@ fn framework(word: &str) -> Option<(Label, Value)> {
     known.map(|(name, _)| (Label::Framework, Value::Text((*name).to_owned())))
 }
 
+/// The longest path that holds all of `sources`, as it has the most labels in it.
+fn common_path(sources: &[&Found]) -> PathBuf {
+    let holds_all = |path: &&Path| sources.iter().all(|source| source.path.starts_with(path));
+    sources[0].path.ancestors().find(holds_all).unwrap_or(Path::new("")).to_owned()
+}
+
 /// The runs under `folder`: the paths of each, and its sources.
 fn runs<'f>(folder: &Path, sources: Vec<&'f Found>) -> Vec<(Vec<PathBuf>, Vec<&'f Found>)> {
     let depth = folder.components().count();
@@ -112,7 +122,7 @@ fn runs<'f>(folder: &Path, sources: Vec<&'f Found>) -> Vec<(Vec<PathBuf>, Vec<&'
     for (path, inside) in grouped(sources, |source| PathBuf::from_iter(source.path.components().take(depth + 1))) {
         match inside.iter().all(|source| source.path == path) {
             true => files.extend(inside),
-            false if is_one_run(&inside) => runs.push((vec![path], inside)),
+            false if is_one_run(&inside) => runs.push((vec![common_path(&inside)], inside)),
             false => runs.extend(self::runs(&path, inside)),
         }
     }
@@ -153,19 +163,23 @@ fn entry(paths: &[PathBuf], sources: &[&Found], prefix: &Path) -> String {
 
 /// The text of a study file, its number of runs, and what was skipped. `prefix` leads from that file to `folder`.
 pub fn draft(folder: &Path, prefix: &Path, reading: &ReadArgs) -> Result<(String, usize, Vec<Warning>)> {
-    let mut inputs = reading.inputs(&[folder.to_owned()])?;
-    inputs.keep_going = true;
-    let (mut found, about) =
-        analyse(&inputs, &Selection::default(), &EachTrace(|trace: &Trace| Ok(examine(trace))))?.split();
-    // A store reports the paths of its originals, which need not exist any more.
-    let (inside, stored): (Vec<_>, Vec<_>) = found.iter_mut().partition(|source| source.path.starts_with(folder));
-    let mut warnings: Vec<_> = about.warnings.into_iter().filter(|warning| warning.source.is_none()).collect();
-    warnings.extend((!stored.is_empty()).then(|| Warning::new("skipped_files", "Add converted stores by hand.")));
-    let relative = inside.into_iter().map(|source| {
-        source.path = source.path.strip_prefix(folder).unwrap_or(&source.path).to_owned();
-        &*source
-    });
-    let runs = runs(Path::new(""), relative.collect());
+    let inputs = reading.inputs(&[folder.to_owned()])?;
+    let (mut found, mut warnings) = (Vec::new(), Vec::new());
+    for location in &inputs.locations {
+        let path = PathBuf::from(location.label());
+        let path = path.strip_prefix(folder).unwrap_or(&path);
+        match kernscope_ingest::read(location, &inputs.options) {
+            Ok(traces) => found.extend(traces.iter().map(|trace| examine(path, trace))),
+            Err(error) if error.is_unrelated_file() => {
+                warnings.push(Warning::note("skipped_files", format!("Skipped {}: it holds no trace.", path.display())))
+            }
+            Err(error) => warnings.push(Warning::new("unreadable_input", format!("Left out of the draft: {error}"))),
+        }
+    }
+    if found.is_empty() {
+        bail!("there is no trace in {}. `kernscope summary FILE` says why a file cannot be read.", folder.display());
+    }
+    let runs = runs(Path::new(""), found.iter().collect());
     let entries: String = runs.iter().map(|(paths, sources)| entry(paths, sources, prefix)).collect();
     Ok((format!("{HEADER}version = {VERSION}\n{entries}"), runs.len(), warnings))
 }

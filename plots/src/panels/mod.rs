@@ -22,12 +22,14 @@ pub struct Panel {
     pub layers: Vec<Layer>,
     /// Its own horizontal ticks, where the panels differ.
     pub x_ticks: Option<Ticks>,
+    /// Whether its vertical axis ends at its own values, which the range of the others would flatten.
+    pub magnified: bool,
 }
 
 impl Panel {
     /// A panel with the chart's ticks.
     pub fn new(title: impl Into<String>, layers: Vec<Layer>) -> Self {
-        Self { title: title.into(), layers, x_ticks: None }
+        Self { title: title.into(), layers, x_ticks: None, magnified: false }
     }
 }
 
@@ -71,9 +73,15 @@ impl Panels {
         let cell = (right - grid_left + page.em(1.2)) / columns;
         let mut y_scales = Vec::new();
         for panel in &self.panels {
-            let own = extents(&self.x, &self.y, std::slice::from_ref(panel)).1;
+            let y = Axis { reach: self.y.reach.filter(|_| !panel.magnified), ..self.y.clone() };
+            let own = extents(&self.x, &y, std::slice::from_ref(panel)).1;
             let most_ticks = (height / page.em(1.7)).min(6);
-            y_scales.push(Scale::new(&self.y, if self.strips { all_y } else { own }, all_y, most_ticks)?);
+            y_scales.push(Scale::new(
+                &y,
+                if self.strips && !panel.magnified { all_y } else { own },
+                all_y,
+                most_ticks,
+            )?);
         }
         let gutter = y_scales.iter().map(|scale| scale.widest_label(sheet)).max().unwrap_or(0) + page.em(0.4);
 

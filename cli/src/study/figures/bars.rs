@@ -3,7 +3,7 @@
 use kernscope_analysis::units;
 use kernscope_plots::{Axis, Bar, Bars, Chart, Unit};
 
-use super::{Shown, Studio, StudyFigure, axis, file_name, last_with, legend_labels, lines, with_low_utilization};
+use super::{Shown, Studio, StudyFigure, axis, file_name, last_with, lines, with_low_utilization};
 use crate::figures::shorten_labels;
 use crate::study::conditions::{Condition, Spread};
 use crate::study::labels::{Label, Labels, Value, grouped, varying};
@@ -26,16 +26,13 @@ fn spelling(metric: Metric) -> fn(f64) -> String {
 
 impl<'a> Studio<'a> {
     fn bars(&self, rows: Vec<Row<'a>>, layout: &Layout, shown: &mut Shown<'a>) -> Vec<Bar> {
-        let labels_of = |rows: &[Row<'a>]| rows.iter().map(|row| &row.0.labels).collect::<Vec<_>>();
-        let differing = varying(labels_of(&rows));
+        let differing = varying(rows.iter().map(|row| &row.0.labels));
         let groups = grouped(rows, |row| row.0.labels.without(&[layout.compared, layout.chosen]));
-        let mut legend = legend_labels(groups.iter().map(|(_, rows)| labels_of(rows)));
-        legend.retain(|&label| label == layout.compared);
         let mut bars = Vec::new();
         for (shared, rows) in &groups {
             let mut label = shared.only(&[&differing[..], &[Label::Model]].concat()).name();
             for &(condition, spread) in rows {
-                let series = self.series(condition.labels.only(&legend).name());
+                let series = self.series(condition.labels.only(&[layout.compared]).only(&differing).name());
                 let value = match shown.add(condition, spread) {
                     Some(spread) => (layout.spell)(spread.mean),
                     None if condition.is_out_of_memory() => "out of memory".to_owned(),
@@ -77,7 +74,9 @@ impl<'a> Studio<'a> {
     pub(super) fn by_model(&self, metric: Metric) -> Vec<StudyFigure> {
         let lines = lines(self.conditions, Label::BatchSize);
         let largest = lines.iter().filter_map(|(_, line)| last_with(line, |one| one.spread(metric).is_some()));
-        let layout = Layout { compared: Label::Framework, chosen: Label::BatchSize, spell: spelling(metric) };
+        let has_frameworks = self.conditions.varying().contains(&Label::Framework);
+        let compared = if has_frameworks { Label::Framework } else { Label::Variant };
+        let layout = Layout { compared, chosen: Label::BatchSize, spell: spelling(metric) };
         self.by_unit(metric, "model", largest.collect(), &layout)
     }
 

@@ -60,14 +60,21 @@ impl<'a> Shown<'a> {
             |condition: &&Condition| condition.runs.iter().filter(|run| run.values.contains_key(&self.metric)).count();
         let (fewest, most) = (self.drawn.iter().map(measured).min()?, self.drawn.iter().map(measured).max()?);
         let count = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
-        (most > 1).then(|| format!("Means of {count} runs; error bars span the least to the greatest."))
+        let ranges = self.drawn.iter().filter_map(|condition| condition.spread(self.metric)?.range);
+        let vary = ranges.into_iter().any(|(least, greatest)| least < greatest);
+        let bars = if vary { "error bars span the least to the greatest" } else { "they agree exactly" };
+        (most > 1).then(|| format!("Means of {count} runs; {bars}."))
     }
 }
 
 impl<'a> Studio<'a> {
     fn series(&self, name: String) -> Series {
         let mut known = self.series.borrow_mut();
-        if !name.is_empty() && !known.contains(&name) {
+        if name.is_empty() {
+            // Any colour would be that of a named series in another figure.
+            return Series::neutral();
+        }
+        if !known.contains(&name) {
             known.push(name.clone());
         }
         Series::nth(known.iter().position(|known| *known == name).unwrap_or(0), name)
@@ -103,7 +110,11 @@ impl<'a> Studio<'a> {
     ) -> StudyFigure {
         let is_wide = matches!(&chart, Chart::Panels(chart) if chart.panels.len() > MOST_PANELS_IN_A_COLUMN);
         let page = self.page.unwrap_or(if is_wide { Page::DOUBLE } else { Page::SINGLE });
-        let subtitle = subtitle(runs.into_iter().any(|run| run.synthetic), []);
+        // What is fixed here but varies in the study tells which of its runs these are.
+        let runs = Vec::from_iter(runs);
+        let named_within = [varying(runs.iter().map(|run| &run.entry.labels)), vec![Label::Model]].concat();
+        let fixed = runs.first().map(|run| run.entry.labels.only(&self.conditions.varying()).without(&named_within));
+        let subtitle = subtitle(runs.iter().any(|run| run.synthetic), fixed.map(|labels| labels.name()));
         StudyFigure { name, caption, figure: Figure { subtitle, ..Figure::new("", chart) }, page, gaps: Vec::new() }
     }
 }
