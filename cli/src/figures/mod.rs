@@ -1,8 +1,15 @@
 //! Turns the results of analyses into figures, a module for each.
 
+pub mod accuracy;
 pub mod breakdown;
+pub mod budget;
+pub mod compare;
 pub mod durations;
 pub mod kernels;
+pub mod memory;
+pub mod ranks;
+pub mod roofline;
+pub mod steps;
 mod style;
 pub mod timeline;
 pub mod utilization;
@@ -17,6 +24,8 @@ pub use style::{FigureFile, StyleArgs};
 pub const DEFAULT_DPI: u32 = 300;
 /// Longer labels no longer help, however wide the figure is.
 const MOST_LABEL_CHARS: usize = 72;
+/// As many GPUs or ranks as fit on a page of a paper.
+const MOST_DEVICES: usize = 8;
 const SYNTHETIC: &str = "Synthetic data";
 
 /// Joins `parts`, after a warning if the data were generated.
@@ -54,6 +63,16 @@ pub fn note_damage(figure: &mut Figure, warnings: &[Warning]) {
     }
 }
 
+/// Of more GPUs or ranks than fit, keeps those with the least and the most `load`, and says so.
+fn keep_extremes<T>(all: &mut Vec<T>, load: impl Fn(&T) -> f64, noun: &str) -> Option<String> {
+    let (count, half) = (all.len(), MOST_DEVICES / 2);
+    (count > MOST_DEVICES).then(|| {
+        all.sort_by(|one, other| load(one).total_cmp(&load(other)));
+        all.drain(half..count - half);
+        format!("The {half} least and the {half} most busy of {count} {noun}.")
+    })
+}
+
 fn time_axis(name: &str) -> Axis {
     Axis::new(name, Unit::Nanoseconds).with_ticks(Ticks::Within)
 }
@@ -66,4 +85,18 @@ pub fn shorten_labels(bars: &mut [Bar], page: Page) {
     let mut lengths = (12..=MOST_LABEL_CHARS).rev().step_by(2).map(|chars| short_names(&names, chars));
     let labels = lengths.find(fit).unwrap_or_else(|| short_names(&names, 8));
     bars.iter_mut().zip(labels).for_each(|(bar, label)| bar.label = label);
+}
+
+#[cfg(test)]
+mod tests {
+    use kernscope_analysis::{Budget, ByCategory};
+    use kernscope_plots::Series;
+
+    /// The theme knows categories by name, and makes one that it does not know grey.
+    #[test]
+    fn only_the_remainders_of_the_budget_and_of_memory_are_grey() {
+        let names = Budget::default().buckets().into_iter().chain(ByCategory::default().parts()).map(|part| part.0);
+        let is_grey = |name: &&str| Series::category(name).css_colours() == Series::category("").css_colours();
+        assert_eq!(names.filter(is_grey).collect::<Vec<_>>(), ["idle: unknown", "other"]);
+    }
 }

@@ -3,7 +3,7 @@
 mod layer;
 mod marks;
 
-pub use layer::{Layer, Point};
+pub use layer::{Bubble, Layer, Point};
 use plotters::style::text_anchor::HPos;
 
 use crate::axis::{Axis, Ticks};
@@ -22,12 +22,14 @@ pub struct Panel {
     pub layers: Vec<Layer>,
     /// Its own horizontal ticks, where the panels differ.
     pub x_ticks: Option<Ticks>,
+    /// Whether its vertical axis ends at its own values, which the range of the others would flatten.
+    pub magnified: bool,
 }
 
 impl Panel {
     /// A panel with the chart's ticks.
     pub fn new(title: impl Into<String>, layers: Vec<Layer>) -> Self {
-        Self { title: title.into(), layers, x_ticks: None }
+        Self { title: title.into(), layers, x_ticks: None, magnified: false }
     }
 }
 
@@ -71,9 +73,15 @@ impl Panels {
         let cell = (right - grid_left + page.em(1.2)) / columns;
         let mut y_scales = Vec::new();
         for panel in &self.panels {
-            let own = extents(&self.x, &self.y, std::slice::from_ref(panel)).1;
+            let y = Axis { reach: self.y.reach.filter(|_| !panel.magnified), ..self.y.clone() };
+            let own = extents(&self.x, &y, std::slice::from_ref(panel)).1;
             let most_ticks = (height / page.em(1.7)).min(6);
-            y_scales.push(Scale::new(&self.y, if self.strips { all_y } else { own }, all_y, most_ticks)?);
+            y_scales.push(Scale::new(
+                &y,
+                if self.strips && !panel.magnified { all_y } else { own },
+                all_y,
+                most_ticks,
+            )?);
         }
         let gutter = y_scales.iter().map(|scale| scale.widest_label(sheet)).max().unwrap_or(0) + page.em(0.4);
 
@@ -112,11 +120,15 @@ impl Panels {
         let layers = || self.panels.iter().flat_map(|panel| &panel.layers);
         let ends = layers().flat_map(Layer::records).any(|record| record.x_end.is_some());
         let intervals = layers().flat_map(Layer::records).any(|record| record.point.interval.is_some());
+        let bubbles = layers().any(|layer| matches!(layer, Layer::Bubbles(..)));
         let mut columns = vec!["panel".into(), "series".into(), self.x.column("")];
         columns.extend(ends.then(|| self.x.column("end")));
         columns.push(self.y.column(""));
         if intervals {
             columns.extend(["low", "high"].map(|end| self.y.column(end)));
+        }
+        if bubbles {
+            columns.extend(["name".into(), "share".into()]);
         }
         let mut rows = Vec::new();
         for panel in &self.panels {
@@ -130,6 +142,10 @@ impl Panels {
                 row.push(y.into());
                 if intervals {
                     row.extend([interval.map(|ends| ends.0).into(), interval.map(|ends| ends.1).into()]);
+                }
+                if bubbles {
+                    let name = record.bubble.map_or("", |bubble| &bubble.name);
+                    row.extend([name.into(), record.bubble.map(|bubble| bubble.share).into()]);
                 }
                 rows.push(row);
             }
