@@ -120,8 +120,8 @@ class Benchmark:
         commands = [command.split() for command in ANALYSES]
         commands += [["report", "-o", str(self.inputs.work / "report.html")]]
         for shape, pair in pairs.items():
-            costs = [(words, *race([[self.binary, *words, path] for path in pair], self.rounds)) for words in commands]
-            words, large, small = max(costs, key=lambda entry: entry[1].wall_s / entry[2].wall_s)
+            costs = [(words, race([[self.binary, *words, path] for path in pair], self.rounds)) for words in commands]
+            words, (large, small) = max(costs, key=lambda entry: entry[1][0].wall_s / entry[1][1].wall_s)
             work = f"Ten times the {shape}: `{words[0]}`, which slows most"
             yield work, large, "A tenth", small, f"1/{large.wall_s / small.wall_s:.1f}"
 

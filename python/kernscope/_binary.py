@@ -66,7 +66,7 @@ def call(arguments: Iterable[PathLike]) -> subprocess.CompletedProcess[str]:
     binary = find_binary()
     try:
         finished = subprocess.run(
-            [binary, *map(os.fspath, arguments)],
+            [binary, *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -145,8 +145,11 @@ def profile(
     path = Path(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name the trace's file, such as {path / 'trace.json.gz'}")
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        if torch.distributed.get_world_size() > 1:
-            path = path.with_name(f"rank{torch.distributed.get_rank()}.{path.name}")
+    if (
+        torch.distributed.is_available()
+        and torch.distributed.is_initialized()
+        and torch.distributed.get_world_size() > 1
+    ):
+        path = path.with_name(f"rank{torch.distributed.get_rank()}.{path.name}")
     optimizers = [optimizer] if isinstance(optimizer, Optimizer) else list(optimizer)
     return Capture(path, MemoryProbe(model, optimizers) if memory else None, batch_size, unit, warmup, steps)
