@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from kernscope._binary import call
 
 

@@ -7,12 +7,13 @@ import json
 from collections import Counter
 from contextlib import nullcontext
 
-import kernscope
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
+
+import kernscope
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*export_memory_timeline", "ignore:.*Profiler clears events")
 

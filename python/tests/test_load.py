@@ -4,9 +4,10 @@ import json
 import subprocess
 import sys
 
-import kernscope
 import polars as pl
 import pytest
+
+import kernscope
 
 # More digits than a float holds.
 START_NS = 1_700_000_000_000_000_001

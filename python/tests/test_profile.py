@@ -4,11 +4,12 @@ import gzip
 import os
 from pathlib import Path
 
-import kernscope
-import kernscope.torch
 import pytest
 import torch
 from torch import nn
+
+import kernscope
+import kernscope.torch
 
 BATCH, WIDE, NARROW = 32, 256, 64
 FIXTURE = Path(__file__).parents[2] / "fixtures/capture-v1.json.gz"

@@ -2,8 +2,9 @@
 
 import sys
 
-import kernscope
 import pytest
+
+import kernscope
 from kernscope._binary import call
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="recording needs Linux")

@@ -6,10 +6,11 @@ import signal
 import subprocess
 import sys
 
-import kernscope
 import polars as pl
 import psutil
 import pytest
+
+import kernscope
 from kernscope._binary import call
 from kernscope.suite.settings import Settings
 from kernscope.suite.sweep import collect_counters

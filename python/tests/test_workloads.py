@@ -2,14 +2,15 @@
 
 import math
 
-import kernscope
 import pytest
 import torch
+from torchvision import models
+
+import kernscope
 from kernscope.suite.images import generate_jpegs
 from kernscope.suite.settings import Settings
 from kernscope.suite.training import Training
 from kernscope.suite.workloads import WORKLOADS
-from torchvision import models
 
 # Enough for about half a second, beside which losing the CPU at the window's edge is small.
 STEPS = {"seq2seq": 40, "transformer": 20, "deepspeech2": 40, "a3c": 40}
