@@ -2,9 +2,13 @@
 
 import json
 import os
+import resource
+import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import polars as pl
 import psutil
@@ -17,8 +21,7 @@ from kernscope.suite.sweep import collect_counters
 
 SUITE = [sys.executable, "-m", "kernscope.suite"]
 QUICK = "--size tiny --device cpu --threads 1 --warmup 1 --steps 3"
-# Larger than any address space.
-HUGE = 10**15
+HUGE = 2 * 10**9
 
 
 def command(arguments, output):
@@ -36,18 +39,20 @@ def result(folder):
 
 
 def test_a_sweep_outlives_lack_of_memory_and_resumes_after_an_interrupt(tmp_path):
-    arguments = f"a3c --batch-sizes {HUGE},2,4"
-    with subprocess.Popen(command(arguments, tmp_path), stdout=subprocess.PIPE, text=True) as sweep:
+    arguments = f"wgan --batch-sizes {HUGE},2,4 --steps 2"
+    # The huge batch is 30 TB. A system that promises any amount would try to fill it.
+    limit = partial(resource.setrlimit, resource.RLIMIT_AS, (1 << 40, 1 << 40))
+    with subprocess.Popen(command(arguments, tmp_path), stdout=subprocess.PIPE, text=True, preexec_fn=limit) as sweep:
         assert "out of memory" in sweep.stdout.readline()
         assert "samples/s" in sweep.stdout.readline()
         while not (workers := psutil.Process(sweep.pid).children()):
             assert sweep.poll() is None
         sweep.send_signal(signal.SIGTERM)
     assert sweep.returncode == 130 and not psutil.wait_procs(workers, timeout=60)[1]
-    assert result(tmp_path / f"a3c-b{HUGE}-fp32-p1-r1")["status"] == "out_of_memory"
+    assert result(tmp_path / f"wgan-b{HUGE}-fp32-p1-r1")["status"] == "out_of_memory"
 
     assert ["done before" in line for line in suite(arguments, tmp_path).splitlines()[:3]] == [True, True, False]
-    assert "another --seed" in suite("a3c --seed 1", tmp_path, status=1)
+    assert "another --seed" in suite("a3c --steps 2 --seed 1", tmp_path, status=1)
     call(["study", tmp_path / "study.toml", "-o", tmp_path / "figures"])
     rows = pl.read_csv(tmp_path / "figures/study.csv").sort("batch_size")
     assert rows["batch_size"].to_list() == [2, 4, HUGE]
@@ -89,6 +94,12 @@ def test_capture_by_record(tmp_path):
 def test_a_mistake_is_refused_before_any_run(tmp_path, arguments, status, words):
     assert words in suite(arguments, tmp_path, status)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_sweep_of_version_1_resumes(tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "fixtures/suite-v1", tmp_path, dirs_exist_ok=True)
+    assert suite(f"a3c --batch-sizes 2,{HUGE}", tmp_path).count("done before") == 2
+    assert (tmp_path / "study.toml").read_text().count("[[run]]") == 2
 
 
 def test_a_folder_of_the_users_is_never_replaced(tmp_path):
