@@ -3,6 +3,8 @@
 
 Usage: gallery.py [--check] KERNSCOPE
 
+It needs the examples beside KERNSCOPE, which `cargo build --workspace --all-targets` and `cargo test` build.
+
 With --check it changes nothing. It fails if a figure in docs/gallery is out of date, if the study does not compile
 into a two-column paper, or if that has a font that is not embedded. Without pdflatex and pdffonts it says so and skips
 the paper.
@@ -29,7 +31,7 @@ def run(*command: str | Path, folder: Path) -> str:
 
 def draw(kernscope: Path, folder: Path) -> dict[str, bytes]:
     """Every picture that the pages show, by its name."""
-    run("cargo", "run", "--quiet", "--locked", "--example", "gallery_runs", "--", folder, folder=ROOT / "fixtures")
+    run(kernscope.parent / "examples/gallery_runs", folder, folder=folder)
     text = "".join(page.read_text().partition("## Gallery")[2].partition("\n## ")[0] for page in PAGES)
     for command in re.findall(r"^kernscope (.*)$", text, re.MULTILINE):
         run(kernscope, *shlex.split(command), folder=folder)

@@ -78,7 +78,7 @@ fn a_file_of_version_1_gives_its_figures_and_its_numbers() {
     assert!(std::fs::read(sandbox.path("out/throughput-by-model-tokens.pdf")).unwrap().starts_with(b"%PDF"));
 
     let table = sandbox.read("out/throughput.tex");
-    assert!(table.contains("\\toprule") && table.contains("18000 \\textpm{} 2828") && table.contains("OOM"), "{table}");
+    assert!(table.contains("\\toprule") && table.contains("18000 $\\pm$ 2828") && table.contains("OOM"), "{table}");
     let notes = messages(&result, "notes");
     assert!(
         notes.contains("throughput-by-batch-size: Out of memory") && notes.contains("FP32 utilization is left out")

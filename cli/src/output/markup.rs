@@ -72,8 +72,9 @@ pub fn escape_latex(text: &str) -> String {
             '>' => escaped.push_str(r"\textgreater{}"),
             '|' => escaped.push_str(r"\textbar{}"),
             '…' => escaped.push_str(r"\ldots{}"),
-            'µ' => escaped.push_str(r"\textmu{}"),
-            '±' => escaped.push_str(r"\textpm{}"),
+            // The text forms of these two come out as Type 3 bitmaps unless cm-super is installed.
+            'µ' => escaped.push_str(r"$\mu$"),
+            '±' => escaped.push_str(r"$\pm$"),
             _ => escaped.push(if letter.is_ascii() { letter } else { '?' }),
         }
     }

@@ -11,8 +11,7 @@ use crate::output::escape_latex;
 const PREAMBLE: &str = r"% Compile it with pdflatex, in this folder.
 \documentclass[twocolumn]{article}
 \usepackage[letterpaper,textwidth=7.02in,textheight=9.2in,columnsep=0.4in]{geometry}
-\usepackage{booktabs,graphicx,mathptmx}
-\usepackage[T1]{fontenc}
+\usepackage{booktabs,graphicx}
 \begin{document}
 ";
 

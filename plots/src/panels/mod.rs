@@ -85,19 +85,21 @@ impl Panels {
         }
         let gutter = y_scales.iter().map(|scale| scale.widest_label(sheet)).max().unwrap_or(0) + page.em(0.4);
 
-        let titled = self.panels.iter().any(|panel| !panel.title.is_empty());
+        let title = |panel: &Panel| font::wrap(&panel.title, page.font, cell - gutter - page.em(1.2), 2);
         let (mut first_top, mut last_bottom, mut y_scales) = (None, sheet.cursor, y_scales.into_iter());
         for (row, panels) in self.panels.chunks(columns as usize).enumerate() {
-            let top = sheet.cursor + page.em(if titled { 1.6 } else { 0.6 });
+            let title_lines = panels.iter().map(|panel| title(panel).len() as i32).max().unwrap_or(0);
+            let top = sheet.cursor + page.line() * title_lines + page.em(if row > 0 { 0.9 } else { 0.6 });
             let bottom = top + height;
-            let title_y = sheet.cursor + page.em(0.85);
             for ((column, panel), mut y) in (0..).zip(panels).zip(&mut y_scales) {
                 let (from, to) = (grid_left + cell * column + gutter, grid_left + cell * (column + 1) - page.em(1.2));
                 let axis = self.x_axis(panel);
                 let own = extents(&axis, &self.y, std::slice::from_ref(panel)).0;
                 let x = Scale::across(sheet, &axis, if self.strips { all_x } else { own }, all_x, (from, to))?;
                 y.ends = (bottom, top);
-                sheet.text(&font::elide(&panel.title, page.font, to - from), (from, title_y), HPos::Left, theme::INK);
+                for (above, line) in (0..).zip(title(panel).iter().rev()) {
+                    sheet.text(line, (from, top - page.em(0.95) - page.line() * above), HPos::Left, theme::INK);
+                }
                 draw_panel(sheet, panel, &x, &y);
                 let ticks = x.draw_below(sheet, &axis, bottom, !self.strips || row + 1 == rows);
                 sheet.cursor = sheet.cursor.max(bottom + ticks);

@@ -3,7 +3,7 @@
 use kernscope_analysis::units;
 use kernscope_plots::{Axis, Bar, Bars, Chart, Unit};
 
-use super::{Shown, Studio, StudyFigure, axis, file_name, last_with, lines, with_low_utilization};
+use super::{Shown, Studio, StudyFigure, absence, axis, file_name, last_with, lines, with_low_utilization};
 use crate::figures::shorten_labels;
 use crate::study::conditions::{Condition, Spread};
 use crate::study::labels::{Label, Labels, Value, grouped, varying};
@@ -33,13 +33,11 @@ impl<'a> Studio<'a> {
             let mut label = shared.only(&[&differing[..], &[Label::Model]].concat()).name();
             for &(condition, spread) in rows {
                 let series = self.series(condition.labels.only(&[layout.compared]).only(&differing).name());
-                let value = match shown.add(condition, spread) {
-                    Some(spread) => (layout.spell)(spread.mean),
-                    None if condition.is_out_of_memory() => "out of memory".to_owned(),
-                    None => "not measured".to_owned(),
-                };
-                let chosen = Some(condition.labels.only(&[layout.chosen]).only(&differing).name());
-                let remark = chosen.filter(|name| !name.is_empty()).into_iter().chain([value]).collect::<Vec<_>>();
+                let value = shown.add(condition, spread).map(|spread| (layout.spell)(spread.mean));
+                // A gap has no colour to say whose it is.
+                let whose = if value.is_some() { &[layout.chosen][..] } else { &[layout.compared] };
+                let whose = Some(condition.labels.only(whose).only(&differing).name()).filter(|name| !name.is_empty());
+                let remark = Vec::from_iter(whose.into_iter().chain([value.unwrap_or(absence(condition).into())]));
                 let parts = spread.map(|spread| (series, spread.mean)).into_iter().collect();
                 bars.push(Bar {
                     label: std::mem::take(&mut label),

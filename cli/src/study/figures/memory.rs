@@ -3,7 +3,7 @@
 use kernscope_analysis::{ByCategory, units};
 use kernscope_plots::{Axis, Bar, Bars, Chart, Layer, Panel, Panels, Point, Series, Ticks, Unit};
 
-use super::{Shown, Studio, StudyFigure, axis, last_with, lines};
+use super::{Shown, Studio, StudyFigure, absence, axis, last_with, lines};
 use crate::figures::memory::UNCATEGORISED;
 use crate::study::conditions::Condition;
 use crate::study::labels::{Label, varying};
@@ -49,7 +49,7 @@ impl<'a> Studio<'a> {
             notes.push("Categories that the framework did not tag are inferred.".into());
         }
         if !relative.is_empty() {
-            notes.push(format!("Without what was allocated before the capture: {}.", self.list(&relative)));
+            notes.push(format!("Without what was allocated before the capture: {}.", shown.list(&relative)));
         }
         Some(figure)
     }
@@ -84,7 +84,7 @@ impl<'a> Studio<'a> {
             let peak = shown.add(condition, condition.spread(Metric::PeakMemory));
             let parts = parts(condition).into_iter().filter(|part| part.1 > 0.0);
             let parts = parts.map(|(name, bytes)| (Series::category(name), bytes)).collect();
-            let remark = peak.map_or("not measured".to_owned(), |peak| units::bytes(peak.mean));
+            let remark = peak.map_or(absence(condition).to_owned(), |peak| units::bytes(peak.mean));
             Bar {
                 label: condition.labels.only(&named).name(),
                 interval: peak.and_then(|peak| peak.range).filter(|(least, greatest)| least < greatest),

@@ -55,6 +55,18 @@ impl<'a> Shown<'a> {
         value
     }
 
+    fn all(&self) -> impl Iterator<Item = &'a Condition> {
+        self.drawn.iter().chain(&self.gaps).copied()
+    }
+
+    /// `A; B; C; and 2 more`, by the labels that differ in this figure.
+    fn list(&self, conditions: &[&Condition]) -> String {
+        let named = [varying(self.all().map(|condition| &condition.labels)), vec![Label::Model]].concat();
+        let names = conditions.iter().take(MOST_NAMED).map(|condition| condition.labels.only(&named).name());
+        let more = (conditions.len() > MOST_NAMED).then(|| format!("and {} more", conditions.len() - MOST_NAMED));
+        names.chain(more).collect::<Vec<_>>().join("; ")
+    }
+
     fn error_bars(&self) -> Option<String> {
         let measured =
             |condition: &&Condition| condition.runs.iter().filter(|run| run.values.contains_key(&self.metric)).count();
@@ -80,24 +92,20 @@ impl<'a> Studio<'a> {
         Series::nth(known.iter().position(|known| *known == name).unwrap_or(0), name)
     }
 
-    /// `A; B; C; and 2 more`.
-    fn list(&self, conditions: &[&Condition]) -> String {
-        let varying = self.conditions.varying();
-        let names = conditions.iter().take(MOST_NAMED).map(|condition| condition.labels.only(&varying).name());
-        let more = (conditions.len() > MOST_NAMED).then(|| format!("and {} more", conditions.len() - MOST_NAMED));
-        names.chain(more).collect::<Vec<_>>().join("; ")
-    }
-
     fn finish(&self, name: String, caption: String, chart: Chart, shown: &Shown<'_>) -> Option<StudyFigure> {
         let (out_of_memory, unknown): (Vec<_>, Vec<_>) =
             shown.gaps.iter().partition(|condition| condition.is_out_of_memory());
         let gaps = [("Out of memory", out_of_memory), ("Not measured", unknown)]
             .into_iter()
             .filter(|(_, conditions)| !conditions.is_empty())
-            .map(|(reason, conditions)| format!("{reason}: {}.", self.list(&conditions)));
-        let mut figure = self.bare(name, caption, chart, shown.drawn.iter().flat_map(|condition| &condition.runs));
+            .map(|(reason, conditions)| format!("{reason}: {}.", shown.list(&conditions)));
+        let mut figure = self.bare(name, caption, chart, shown.all().flat_map(|condition| &condition.runs));
         figure.gaps = gaps.collect();
-        figure.figure.notes = shown.error_bars().into_iter().chain(figure.gaps.clone()).collect();
+        figure.figure.notes.extend(shown.error_bars());
+        // A missing bar has a row of its own, which says why.
+        if !matches!(figure.figure.chart, Chart::Bars(_)) {
+            figure.figure.notes.extend(figure.gaps.clone());
+        }
         (!shown.drawn.is_empty()).then_some(figure)
     }
 
@@ -121,13 +129,21 @@ impl<'a> Studio<'a> {
 
 fn axis(metric: Metric, unit: Option<&str>) -> Axis {
     match metric {
-        Metric::Throughput => Axis::new(format!("Throughput ({}/s)", unit.unwrap_or("units")), Unit::Plain),
+        Metric::Throughput => match unit {
+            Some(unit) => Axis::new(format!("Throughput ({unit}/s)"), Unit::Plain),
+            None => Axis { label: Some("Throughput (per second)".into()), ..Axis::new("Throughput/s", Unit::Plain) },
+        },
         Metric::StepTime => Axis::new(metric.heading(), Unit::Nanoseconds),
         Metric::PeakMemory => Axis::new(metric.heading(), Unit::Bytes),
         // These are often a few percent, which an axis up to 100% would flatten.
         Metric::CpuUtilization | Metric::InputWait => Axis::new(metric.heading(), Unit::Fraction),
         _ => Axis::percent(metric.heading()),
     }
+}
+
+/// Why a condition lacks a value.
+fn absence(condition: &Condition) -> &'static str {
+    if condition.is_out_of_memory() { "out of memory" } else { "not measured" }
 }
 
 /// `GPU utilization` as `gpu-utilization`.
