@@ -139,11 +139,30 @@ def check_timeline(browser: Browser) -> None:
     assert browser.run(state) == whole, "the view can be reset"
 
 
+def check_figures(browser: Browser) -> None:
+    # A text's box has room for accents and descenders, which neighbouring lines may share.
+    faults = browser.run("""[...document.querySelectorAll('figure svg')].flatMap((figure) => {
+        const page = figure.getBoundingClientRect();
+        const texts = [...figure.querySelectorAll('text')].map((text) => {
+            const {left, top, right, bottom, width, height} = text.getBoundingClientRect();
+            const [across, down] = text.hasAttribute('transform') ? [width / 6, 1] : [1, height / 6];
+            const name = text.textContent;
+            return {name, left: left + across, top: top + down, right: right - across, bottom: bottom - down};
+        });
+        const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+        const inside = (a) => a.left >= page.left && a.right <= page.right && a.top >= page.top && a.bottom <= page.bottom;
+        const faulty = texts.filter((a) => !inside(a) || texts.some((b) => a !== b && meet(a, b)));
+        return faulty.map((text) => text.name);
+    })""")
+    assert not faults, f"clipped or overlapping labels: {faults}"
+
+
 def check(browser: Browser, page: Path) -> None:
     browser.open(page)
     assert browser.run("document.querySelectorAll('#injected, img').length") == 0, "names stay text"
     assert browser.run("document.scripts.length") <= 2, "the page has only its own script and data"
     assert browser.run("document.documentElement.scrollWidth <= innerWidth"), "the page fits the window"
+    check_figures(browser)
     if browser.run("document.querySelector('#kernels') !== null"):
         check_table(browser)
     if browser.run("document.querySelector('#lanes') !== null"):

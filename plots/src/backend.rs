@@ -133,9 +133,13 @@ impl DrawingBackend for SvgBackend {
             FontTransform::Rotate270 => format!(" transform=\"rotate(-90 {x} {y})\""),
             _ => String::new(),
         };
+        // A viewer that has none of the fonts fits its own into the same width, so that nothing is clipped.
+        let fit =
+            format!("textLength=\"{}\" lengthAdjust=\"spacingAndGlyphs\"", font::width(text, style.size() as i32));
         let (size, colour, text) = (style.size(), hex(style.color()), escape(text));
-        self.body +=
-            &format!("<text x=\"{x}\" y=\"{y}\" font-size=\"{size}\" fill=\"{colour}\"{anchor}{turn}>{text}</text>\n");
+        self.body += &format!(
+            "<text x=\"{x}\" y=\"{y}\" font-size=\"{size}\" fill=\"{colour}\" {fit}{anchor}{turn}>{text}</text>\n"
+        );
         Ok(())
     }
 }

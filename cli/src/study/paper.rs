@@ -12,6 +12,8 @@ const PREAMBLE: &str = r"% Compile it with pdflatex, in this folder.
 \documentclass[twocolumn]{article}
 \usepackage[letterpaper,textwidth=7.02in,textheight=9.2in,columnsep=0.4in]{geometry}
 \usepackage{booktabs,graphicx}
+% Shrinks a table that is wider than the page.
+\newcommand{\fitted}[1]{\sbox0{#1}\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi}
 \begin{document}
 ";
 
@@ -39,7 +41,7 @@ pub fn paper(
         let caption = escape_latex(caption);
         text += &format!(
             "\n\\begin{{table*}}[tp]\n\\centering\\footnotesize\\setlength{{\\tabcolsep}}{{4pt}}\n\
-             \\caption{{{caption}}}\\label{{tab:{name}}}\n\\input{{{name}.tex}}\n\\end{{table*}}\n"
+             \\caption{{{caption}}}\\label{{tab:{name}}}\n\\fitted{{\\input{{{name}.tex}}}}\n\\end{{table*}}\n"
         );
     }
     text + "\n\\end{document}\n"

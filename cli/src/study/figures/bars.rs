@@ -63,7 +63,8 @@ impl<'a> Studio<'a> {
             let bars = Bars { axis: axis(metric, *unit), bars: self.bars(rows, layout, &mut shown) };
             let suffix = unit.filter(|_| groups.len() > 1).unwrap_or_default();
             let name = file_name(&format!("{} by {by} {suffix}", metric.heading()));
-            self.finish(name, format!("{} by {by}.", metric.heading()), Chart::Bars(bars), &shown)
+            let caption = format!("{} by {by}.", bars.axis.name);
+            self.finish(name, caption, Chart::Bars(bars), &shown)
         };
         groups.iter().filter_map(figure).collect()
     }
