@@ -67,7 +67,7 @@ const GREY: Swatch = swatch(0xb4b4b4, Hatch::Falling);
 const SAND: Swatch = swatch(0xe8dcae, Hatch::Falling);
 
 /// The fixed colour of each category, in groups that can share a figure.
-pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
+pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 5] = [
     &[
         ("GEMM", BLUE),
         ("convolution", INDIGO),
@@ -99,7 +99,7 @@ pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
         ("idle: launch latency", SKY),
         ("idle: dependency", INDIGO),
         ("idle: unknown", GREY),
-        ("no kernel", PALE),
+        ("smaller parts", PALE),
     ],
     &[
         ("weights", INDIGO),
@@ -111,6 +111,8 @@ pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
         ("other", GREY),
         ("uncategorised", PALE),
     ],
+    // Ranks show compute and exposed communication beside this.
+    &[("no kernel", PALE)],
     // On a timeline, the host has lanes of its own.
     &[("host", swatch(0xc5ced8, Hatch::None))],
 ];

@@ -10,12 +10,21 @@ use crate::output::device_label;
 const TITLE: &str = "Time budget";
 /// Narrower columns would lose their hatches.
 const MOST_COLUMNS: usize = 40;
+/// A bucket with less of every budget would be in the legend, but nowhere to be seen.
+const MIN_VISIBLE_SHARE: f64 = 0.005;
 
-/// The buckets that any of `budgets` has, with their indices.
-fn used_buckets(budgets: &[&Budget]) -> Vec<(usize, Series)> {
-    let buckets = Budget::default().buckets().into_iter().enumerate();
-    let used = buckets.filter(|(index, _)| budgets.iter().any(|budget| budget.buckets()[*index].1 > 0));
-    used.map(|(index, (name, _))| (index, Series::category(name))).collect()
+/// A series for each bucket that shows and one for all others, with its time in each of `budgets`.
+fn stack(budgets: &[&Budget]) -> Vec<(Series, Vec<f64>)> {
+    let (mut stack, mut rest_ns) = (Vec::new(), vec![0.0; budgets.len()]);
+    for (index, (name, _)) in Budget::default().buckets().into_iter().enumerate() {
+        let times_ns: Vec<f64> = budgets.iter().map(|budget| budget.buckets()[index].1 as f64).collect();
+        match budgets.iter().zip(&times_ns).any(|(budget, &ns)| ns > MIN_VISIBLE_SHARE * budget.window_ns as f64) {
+            true => stack.push((Series::category(name), times_ns)),
+            false => rest_ns.iter_mut().zip(times_ns).for_each(|(rest_ns, ns)| *rest_ns += ns),
+        }
+    }
+    stack.extend(rest_ns.iter().any(|&ns| ns > 0.0).then(|| (Series::category("smaller parts"), rest_ns)));
+    stack
 }
 
 fn share(ns: i64, budget: &Budget) -> String {
@@ -27,35 +36,30 @@ fn bars(bars: Vec<Bar>) -> Chart {
 }
 
 fn by_bucket(budget: &Budget) -> Chart {
-    let bar = |(index, series): (usize, Series)| {
-        let (name, ns) = budget.buckets()[index];
-        Bar::new(name, vec![(series, ns as f64)], share(ns, budget))
-    };
-    bars(used_buckets(&[budget]).into_iter().map(bar).collect())
+    let bar = |(name, ns): (&str, i64)| Bar::new(name, vec![(Series::category(name), ns as f64)], share(ns, budget));
+    bars(budget.buckets().into_iter().filter(|&(_, ns)| ns > 0).map(bar).collect())
 }
 
 fn by_device(devices: &[DeviceBudget], sources: &[SourceInfo], notes: &mut Vec<String>) -> Chart {
     let mut shown: Vec<_> = devices.iter().collect();
     notes.extend(keep_extremes(&mut shown, |device| device.budget.compute_ns as f64, "GPUs"));
     shown.sort_by_key(|device| (sources[device.source].rank, device.source, device.device));
-    let buckets = used_buckets(&shown.iter().map(|device| &device.budget).collect::<Vec<_>>());
-    let bar = |device: &&DeviceBudget| {
+    let stack = stack(&shown.iter().map(|device| &device.budget).collect::<Vec<_>>());
+    let bar = |(row, device): (usize, &&DeviceBudget)| {
         let budget = &device.budget;
-        let parts = buckets.iter().map(|(index, series)| (series.clone(), budget.buckets()[*index].1 as f64));
+        let parts = stack.iter().map(|(series, times_ns)| (series.clone(), times_ns[row]));
         let name = device_label(sources, device.source, device.device);
         Bar::new(name, parts.collect(), format!("{} idle", share(budget.idle_ns, budget)))
     };
-    bars(shown.iter().map(bar).collect())
+    bars(shown.iter().enumerate().map(bar).collect())
 }
 
 fn by_step(steps: &[StepBudget], notes: &mut Vec<String>) -> Chart {
     let each = steps.len().div_ceil(MOST_COLUMNS);
     notes.extend((each > 1).then(|| format!("Each column is the mean of up to {each} steps, from the one named.")));
-    let mean = |steps: &[StepBudget], index: usize| {
-        Some(steps.iter().map(|step| step.budget.buckets()[index].1 as f64).sum::<f64>() / steps.len() as f64)
-    };
-    let buckets = used_buckets(&steps.iter().map(|step| &step.budget).collect::<Vec<_>>()).into_iter();
-    let stack = buckets.map(|(index, series)| (series, steps.chunks(each).map(|steps| mean(steps, index)).collect()));
+    let mean = |times_ns: &[f64]| Some(times_ns.iter().sum::<f64>() / times_ns.len() as f64);
+    let stack = stack(&steps.iter().map(|step| &step.budget).collect::<Vec<_>>()).into_iter();
+    let stack = stack.map(|(series, times_ns)| (series, times_ns.chunks(each).map(mean).collect()));
     let names = Ticks::Named(steps.chunks(each).map(|steps| steps[0].step.to_string()).collect());
     let (x, y) = (Axis::new("Step", Unit::Count).with_ticks(names), Axis::new("Time", Unit::Nanoseconds));
     Chart::Panels(Panels::single(x, y, vec![Layer::Columns(stack.collect())]))
@@ -68,7 +72,7 @@ fn largest(budget: &Budget) -> String {
     let parts =
         buckets.iter().take(3).filter(|(_, ns)| *ns > 0).map(|(name, ns)| format!("{name} ({})", share(*ns, budget)));
     format!(
-        "Most of all {} went to {}.",
+        "Of {} in all: {}.",
         units::duration(budget.window_ns as f64),
         parts.collect::<Vec<_>>().join(", ")
     )
