@@ -160,7 +160,7 @@ fn a_log_folder_counts_a_capture_once_from_its_whole_form() {
     let summary = sandbox.json("summary logs");
     assert_eq!(columns(&summary["sources"], &["format"]), json!([["xplane"], ["xplane"]]));
     assert_eq!(summary["kernels"], json!({"count": 4, "total_ns": 100_000}));
-    assert!(warning_codes(&summary).contains(&"duplicate_capture"));
+    assert!(summary["notes"].as_array().unwrap().iter().any(|note| note["code"] == "duplicate_capture"));
 }
 
 /// https://github.com/openxla/xla/pull/21885
@@ -183,4 +183,10 @@ fn the_host_name_reaches_no_table() {
             assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap().contains("secret"));
         }
     }
+}
+
+#[test]
+fn a_copy_without_its_details_is_no_kernel() {
+    let line = ("/device:GPU:0", "Stream #7", 100, vec![("MemcpyD2H", 10, 5, json!({}))]);
+    assert_eq!(Tables::of(trace_json(&[line])).rows("gpu", "kind direction bytes"), ["copy|DtoH|"]);
 }
