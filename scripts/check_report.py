@@ -107,10 +107,10 @@ class Browser:
 
 def check_table(browser: Browser) -> None:
     rows = "[...document.querySelectorAll('#kernels tbody tr')].filter((row) => row.checkVisibility())"
-    counts = f"{rows}.map((row) => Number(row.querySelector('.number').dataset.value))"
+    counts = f"{rows}.map((row) => Number(row.cells[2].dataset.value))"
     before = browser.run(counts)
     for descending in [True, False]:
-        browser.click("#kernels th.number button")
+        browser.click("#kernels th:nth-child(3) button")
         assert browser.run(counts) == sorted(before, reverse=descending), "a click on a heading sorts"
 
     full_name = "document.querySelector('#kernels code')"
@@ -150,8 +150,8 @@ def check_figures(browser: Browser) -> None:
             return {name, left: left + across, top: top + down, right: right - across, bottom: bottom - down};
         });
         const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-        const inside = (a) => a.left >= page.left && a.right <= page.right && a.top >= page.top && a.bottom <= page.bottom;
-        const faulty = texts.filter((a) => !inside(a) || texts.some((b) => a !== b && meet(a, b)));
+        const cut = (a) => a.left < page.left || a.right > page.right || a.top < page.top || a.bottom > page.bottom;
+        const faulty = texts.filter((a) => cut(a) || texts.some((b) => a !== b && meet(a, b)));
         return faulty.map((text) => text.name);
     })""")
     assert not faults, f"clipped or overlapping labels: {faults}"

@@ -201,3 +201,26 @@ fn a_draft_finds_the_runs_and_their_labels_and_can_be_drawn() {
     assert_eq!(parts.iter().filter_map(|part| part["peak_memory_bytes"].as_i64()).sum::<i64>(), truth.peak_bytes);
     assert!(sandbox.read("out/memory-by-batch-size.svg").contains(">Synthetic data"));
 }
+
+#[test]
+fn labels_that_the_inputs_contradict_are_reported() {
+    let sandbox = Sandbox::new();
+    for (rank, trace) in
+        (TrainingRun { steps: 3, ranks: 2, ..TrainingRun::default() }).generate_ranks().iter().enumerate()
+    {
+        sandbox.write(&format!("run/{rank}.json"), &trace.json);
+    }
+    for (labels, phrase) in [("gpus = 1", "hold 2 ranks"), ("batch_size = 128", "first layer gets 64")] {
+        sandbox.write("study.toml", format!("[[run]]\ninputs = 'run'\n{labels}"));
+        assert!(messages(&sandbox.json("study study.toml --figures svg"), "warnings").contains(phrase), "{labels}");
+    }
+}
+
+#[test]
+fn a_recording_gives_cpu_utilization_by_model() {
+    let (sandbox, recording) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/recording-v1"));
+    sandbox.write("study.toml", format!("[[run]]\ninputs = '{recording}'\nmodel = 'Net'"));
+    let measured = sandbox.json("study study.toml --figures svg")["runs"][0]["cpu_utilization"].as_f64().unwrap();
+    let bars = columns(&sandbox.csv("figures/cpu-utilization-by-model.csv"), &["name", "cpu_utilization"]);
+    assert!(measured > 0.0 && bars == json!([["Net", measured]]), "{bars}");
+}

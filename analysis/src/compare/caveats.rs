@@ -19,6 +19,14 @@ fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     (!names.is_empty()).then(|| names.join(" and "))
 }
 
+/// A mean of steps that vary, as those counted in tokens do, is never quite the same in two runs.
+fn spelled_size(size: f64) -> String {
+    match format!("{size:.1e}").parse::<f64>() {
+        Ok(rounded) if size.fract() != 0.0 => format!("about {rounded}"),
+        _ => size.to_string(),
+    }
+}
+
 /// What should be the same in both runs, how to spell it where it is known, and why it matters.
 type Trait = (&'static str, fn(&Run) -> Option<String>, &'static str);
 
@@ -35,7 +43,7 @@ const TRAITS: [Trait; 6] = [
     ),
     (
         "batch size",
-        |run| run.result.run.throughput.batch_size.map(|size| size.to_string()),
+        |run| run.result.run.throughput.batch_size.map(spelled_size),
         "Their steps do not do the same work; compare the throughput.",
     ),
     (

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use crate::arguments::ReadArgs;
 use crate::figures::{DEFAULT_DPI, FigureFile};
 use crate::output::{Format, OutputArgs, OutputFile, Page, SCHEMA_VERSION, csv_table, latex, print_warnings};
-use crate::study::{self, Conditions, Run, StudyFigure, StudyFile, StudyTable};
+use crate::study::{self, Conditions, Folder, StudyFigure, StudyFile, StudyTable};
 
 const STUDY_FILE: &str = "study.toml";
 const DEFAULT_FOLDER: &str = "figures";
@@ -85,46 +85,6 @@ struct Document<'a> {
     notes: Vec<&'a Warning>,
 }
 
-/// The folder of results, and the names of the files written into it so far.
-struct Folder {
-    path: PathBuf,
-    inputs: Vec<PathBuf>,
-    written: Vec<String>,
-}
-
-impl Folder {
-    fn write(&mut self, name: &str, text: &str) -> Result<()> {
-        OutputFile::create(&self.path.join(name), &self.inputs)?.finish(text.as_bytes())?;
-        self.written.push(name.to_owned());
-        Ok(())
-    }
-
-    /// `paper.tex` and the tables have names that a user's own files may have too.
-    fn write_latex(&mut self, name: &str, text: &str) -> Result<()> {
-        const MARK: &str = "% Written by `kernscope study`, which replaces it.\n";
-        let path = self.path.join(name);
-        if path.is_file() && std::fs::read(&path).is_ok_and(|old| !old.starts_with(MARK.as_bytes())) {
-            bail!("{} was not written by `kernscope study`, so it is kept. Give -o another folder.", path.display());
-        }
-        self.write(name, &format!("{MARK}{text}"))
-    }
-
-    /// A figure of an earlier study in the same folder would pass for one of this.
-    fn leftovers(&self) -> Option<Warning> {
-        let names =
-            std::fs::read_dir(&self.path).ok()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        let is_figure = |name: &String| name.contains("-by-") || name.starts_with("low-utilization-kernels");
-        let mut old: Vec<_> = names.filter(|name| is_figure(name) && !self.written.contains(name)).collect();
-        old.sort();
-        let first = old.first()?;
-        let message = format!(
-            "The folder also holds {} of an earlier study, such as {first}.",
-            units::counted(old.len(), "file")
-        );
-        Some(Warning::new("older_files", message))
-    }
-}
-
 impl Study {
     pub fn run(self) -> Result<()> {
         match (&self.init, &self.file) {
@@ -180,7 +140,7 @@ impl Study {
         let headers: Vec<String> = rows.iter().take(1).flat_map(|row| row.keys().cloned()).collect();
         folder.write("study.csv", &csv_table(&headers, rows.iter().map(|row| row.values().cloned().collect()))?)?;
 
-        let mut warnings = warnings_of_runs(file, conditions.runs());
+        let mut warnings = study::warnings_of_runs(file, conditions.runs());
         warnings.extend(conditions.warnings().into_iter().chain(folder.leftovers()));
         for figure in figures.iter().filter(|figure| !figure.gaps.is_empty()) {
             warnings.push(Warning::note("gap", format!("{}: {}", figure.name, figure.gaps.join(" "))));
@@ -229,31 +189,4 @@ impl Study {
         folder.write_latex("paper.tex", &study::paper(conditions, figures, tables, extension))?;
         tables.iter().try_for_each(|table| folder.write_latex(&format!("{}.tex", table.name), &latex(&table.page)))
     }
-}
-
-/// Each kind of warning once, at the first run that has it: a sweep tends to repeat them in every run.
-fn warnings_of_runs<'a>(file: &StudyFile, runs: impl Iterator<Item = &'a Run>) -> Vec<Warning> {
-    let mut kinds: Vec<(&Warning, Vec<&Run>)> = Vec::new();
-    for (run, warning) in runs.flat_map(|run| run.warnings.iter().map(move |warning| (run, warning))) {
-        match kinds.iter_mut().find(|(first, _)| first.code == warning.code) {
-            Some((_, runs)) if runs.last().is_some_and(|last| std::ptr::eq(*last, run)) => {}
-            Some((_, runs)) => runs.push(run),
-            None => kinds.push((warning, vec![run])),
-        }
-    }
-    let once = |(first, runs): (&Warning, Vec<&Run>)| {
-        let input = |run: &Run| run.entry.inputs.first().map(|path| path.display().to_string()).unwrap_or_default();
-        let others = match &runs[1..] {
-            [] => String::new(),
-            few @ ([_] | [_, _] | [_, _, _]) => {
-                format!(" Likewise in {}.", few.iter().map(|run| input(run)).collect::<Vec<_>>().join(", "))
-            }
-            many => format!(" Likewise in {} other runs.", many.len()),
-        };
-        let mut warning = first.clone();
-        warning.message = format!("{}: {}: {}{others}", file.place(&runs[0].entry), input(runs[0]), first.message);
-        warning.source = None;
-        warning
-    };
-    kinds.into_iter().map(once).collect()
 }

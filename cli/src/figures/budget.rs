@@ -71,11 +71,7 @@ fn largest(budget: &Budget) -> String {
     buckets.sort_by_key(|&(_, ns)| std::cmp::Reverse(ns));
     let parts =
         buckets.iter().take(3).filter(|(_, ns)| *ns > 0).map(|(name, ns)| format!("{name} ({})", share(*ns, budget)));
-    format!(
-        "Of {} in all: {}.",
-        units::duration(budget.window_ns as f64),
-        parts.collect::<Vec<_>>().join(", ")
-    )
+    format!("Of {} in all: {}.", units::duration(budget.window_ns as f64), parts.collect::<Vec<_>>().join(", "))
 }
 
 pub fn figure(report: &IdleReport, sources: &[SourceInfo]) -> Result<Figure> {

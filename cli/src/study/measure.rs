@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use kernscope_analysis::{
-    ByCategory, Counters, LoggedSeries, MeasuredKernel, StepTable, Steps, Summarise, Summary, Warning,
+    ByCategory, Counters, LoggedSeries, MeasuredKernel, StepTable, Steps, Summarise, Summary, Throughput, Warning,
 };
 
 use super::file::{Entry, StudyFile};
@@ -117,6 +117,24 @@ impl Run {
         (self.unit, self.samples_source) = (rate.map(|(_, unit)| unit.to_owned()), source);
     }
 
+    /// Throughput is multiplied by these labels, so a wrong one must not pass unseen.
+    fn check_labels(&mut self, rate: &Throughput) {
+        let labels = &self.entry.labels;
+        if let Some(replicas) = labels.replicas().filter(|&replicas| (replicas as usize) < rate.ranks) {
+            let message = format!("Its inputs hold {} ranks, but its labels say {replicas}.", rate.ranks);
+            self.warnings.push(Warning::new("label_mismatch", message));
+        }
+        let sizes =
+            labels.number(Label::BatchSize).zip(rate.batch_size.filter(|_| rate.samples_source == Some("shapes")));
+        if let Some((label, seen)) = sizes.filter(|&(label, seen)| f64::from(label) != seen) {
+            let message = format!(
+                "Its throughput counts {label} samples in a step of one GPU, as `batch_size` says, but its first layer \
+                 gets {seen}. Correct the label, or give `samples_per_step`."
+            );
+            self.warnings.push(Warning::new("label_mismatch", message));
+        }
+    }
+
     fn set_values(&mut self, summary: &Summary, steps: &StepTable) {
         let used = || steps.rows.iter().filter(|row| row.used);
         let with_waits = used().filter_map(|row| Some((row.input_wait_ns? as f64, row.duration_ns as f64)));
@@ -167,6 +185,7 @@ pub fn measure(file: &StudyFile, entry: &Entry, reading: &ReadArgs) -> Result<Ru
     run.warnings = about.warnings;
     run.synthetic = about.sources.iter().any(|source| source.synthetic);
     run.set_throughput(&summary);
+    run.check_labels(&summary.throughput);
     run.set_values(&summary, &steps);
     run.set_accuracy(&steps);
     run.gpu_models = summary.devices.iter().filter_map(|device| device.name.clone()).collect();

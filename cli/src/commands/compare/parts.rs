@@ -1,0 +1,116 @@
+//! The parts of a comparison's page.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use kernscope_analysis::{Analysed, Change, ComparedRun, Comparison, units};
+
+use crate::output::{Cell, Page, Table, signed};
+
+pub fn describe_run(path: &Path, run: &ComparedRun, runs: &Analysed<()>) -> String {
+    let sources = || run.sources.iter().map(|&index| &runs.sources[index]);
+    let mut traits = Vec::from_iter(BTreeSet::from_iter(sources().map(|source| source.format.into())));
+    traits.extend(sources().any(|source| source.synthetic).then(|| "synthetic".to_owned()));
+    traits.extend((run.gpus > 1).then(|| units::counted(run.gpus, "GPU")));
+    traits.extend(
+        (run.steps > 0).then(|| units::counted(run.steps, if run.inferred { "inferred step" } else { "step" })),
+    );
+    format!("{} ({})", path.display(), traits.join(", "))
+}
+
+pub fn verdict(comparison: &Comparison) -> String {
+    let step = comparison.time.filter(|_| comparison.per_step);
+    let Some((step, relative)) = step.and_then(|step| Some((step, step.relative?))) else {
+        return "Totals of the whole runs".to_owned();
+    };
+    let share = |ns: f64| signed(ns / step.a_ns, units::percent);
+    let size = signed(relative, units::percent);
+    let Some((low_ns, high_ns)) = step.interval_ns() else {
+        return format!("The step time changed by {size}, with too few steps to tell that from noise");
+    };
+    let size = format!("{size} (95%: {} to {})", share(low_ns), share(high_ns));
+    match (step.significant, comparison.cause) {
+        (Some(true), cause) => {
+            let cause = cause.map(|cause| format!("; the largest part is {cause}")).unwrap_or_default();
+            format!("B is {}: step time {size}{cause}", if relative > 0.0 { "slower" } else { "faster" })
+        }
+        _ => format!("No change beyond the noise: step time {size}"),
+    }
+}
+
+const CHANGE_HEADERS: [&str; 6] = ["A", "B", "Change", "Relative", "95% interval", "Beyond noise"];
+
+/// A row for each change, which ends in the cells that say what changed.
+fn change_table(last_headers: &[&str], rows: impl Iterator<Item = (Change, Vec<Cell>)>) -> Table {
+    let time = |ns: f64| signed(ns, units::duration);
+    let row = |(change, last): (Change, Vec<Cell>)| {
+        let figures = [
+            Some(units::duration(change.a_ns)),
+            Some(units::duration(change.b_ns)),
+            Some(time(change.change_ns)),
+            change.relative.map(|share| signed(share, units::percent)),
+            change.high_ns.map(|high_ns| format!("±{}", units::duration(high_ns - change.change_ns))),
+            change.significant.map(|significant| if significant { "yes" } else { "no" }.to_owned()),
+        ];
+        figures.map(Cell::Figure).into_iter().chain(last).collect()
+    };
+    Table::of(CHANGE_HEADERS.iter().chain(last_headers), rows.map(row)).without_unknown_columns().dispensable(&[
+        "Launches",
+        "Relative",
+        "A",
+        "B",
+        "Beyond noise",
+    ])
+}
+
+pub fn times(page: &mut Page, comparison: &Comparison) {
+    let Some(total) = comparison.time else { return };
+    page.heading(if comparison.per_step { "Time per step" } else { "Time" });
+    let total = (total, if comparison.per_step { "whole step" } else { "whole window" });
+    let buckets = comparison.budget.iter().map(|row| (row.time, row.name));
+    let wait = comparison.input_wait.map(|wait| (wait, "(the host's wait for its loader)"));
+    let rows = [total].into_iter().chain(buckets).chain(wait);
+    page.table(change_table(&["Spent on"], rows.map(|(change, name)| (change, vec![Cell::text(name)]))));
+}
+
+pub fn kernels(page: &mut Page, comparison: &Comparison, top: usize) {
+    let all = &comparison.kernels;
+    if all.is_empty() {
+        return;
+    }
+    let count = |status: &str| units::count(all.iter().filter(|row| row.status == status).count() as i64);
+    page.heading(format!(
+        "Kernel time{}: {} matched, {} new, {} vanished",
+        if comparison.per_step { " per step" } else { "" },
+        count("matched"),
+        count("new"),
+        count("vanished")
+    ));
+    let (shown, rest) = all.split_at(top.min(all.len()));
+    let launches = |count: f64| ((count * 10.0).round() / 10.0).to_string();
+    let rows = shown.iter().map(|row| {
+        let launches = match [row.a_count, row.b_count].map(launches) {
+            [a, b] if a == b => a,
+            [a, b] => format!("{a} to {b}"),
+        };
+        let status = if row.status == "matched" { "" } else { row.status };
+        (row.time, vec![Cell::Figure(Some(launches)), Cell::text(status), Cell::Name(row.name.clone())])
+    });
+    let table = change_table(&["Launches", "Status", "Kernel"], rows);
+    page.table(table.without("Status", shown.iter().all(|row| row.status == "matched")));
+    if !rest.is_empty() {
+        let change = signed(rest.iter().map(|row| row.time.change_ns).sum(), units::duration);
+        page.paragraph(format!("Not shown: {}, with {change} in all.", units::counted(rest.len(), "kernel")));
+    }
+}
+
+pub fn memory(page: &mut Page, comparison: &Comparison) {
+    let rows = comparison.memory.iter().map(|row| {
+        let change = Cell::Figure(Some(signed(row.change_bytes as f64, units::bytes)));
+        [Cell::bytes(row.a_bytes), Cell::bytes(row.b_bytes), change, Cell::text(row.name)]
+    });
+    if !comparison.memory.is_empty() {
+        page.heading("Memory at the peak");
+        page.table(Table::new(["A", "B", "Change", "Held by"], rows));
+    }
+}

@@ -1,0 +1,48 @@
+//! The folder of a study's results, which a later run of the study fills anew.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use kernscope_analysis::{Warning, units};
+
+use crate::output::OutputFile;
+
+/// A folder, the paths that it must not replace, and the names of the files written so far.
+pub struct Folder {
+    pub path: PathBuf,
+    pub inputs: Vec<PathBuf>,
+    pub written: Vec<String>,
+}
+
+impl Folder {
+    pub fn write(&mut self, name: &str, text: &str) -> Result<()> {
+        OutputFile::create(&self.path.join(name), &self.inputs)?.finish(text.as_bytes())?;
+        self.written.push(name.to_owned());
+        Ok(())
+    }
+
+    /// `paper.tex` and the tables have names that a user's own files may have too.
+    pub fn write_latex(&mut self, name: &str, text: &str) -> Result<()> {
+        const MARK: &str = "% Written by `kernscope study`, which replaces it.\n";
+        let path = self.path.join(name);
+        if path.is_file() && std::fs::read(&path).is_ok_and(|old| !old.starts_with(MARK.as_bytes())) {
+            bail!("{} was not written by `kernscope study`, so it is kept. Give -o another folder.", path.display());
+        }
+        self.write(name, &format!("{MARK}{text}"))
+    }
+
+    /// A figure of an earlier study in the same folder would pass for one of this.
+    pub fn leftovers(&self) -> Option<Warning> {
+        let names =
+            std::fs::read_dir(&self.path).ok()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let is_figure = |name: &String| name.contains("-by-") || name.starts_with("low-utilization-kernels");
+        let mut old: Vec<_> = names.filter(|name| is_figure(name) && !self.written.contains(name)).collect();
+        old.sort();
+        let first = old.first()?;
+        let message = format!(
+            "The folder also holds {} of an earlier study, such as {first}.",
+            units::counted(old.len(), "file")
+        );
+        Some(Warning::new("older_files", message))
+    }
+}
