@@ -78,7 +78,7 @@ fn a_file_of_version_1_gives_its_figures_and_its_numbers() {
     assert!(std::fs::read(sandbox.path("out/throughput-by-model-tokens.pdf")).unwrap().starts_with(b"%PDF"));
 
     let table = sandbox.read("out/throughput.tex");
-    assert!(table.contains("\\toprule") && table.contains("18000 \\textpm{} 2828") && table.contains("OOM"), "{table}");
+    assert!(table.contains("\\toprule") && table.contains("18000 $\\pm$ 2828") && table.contains("OOM"), "{table}");
     let notes = messages(&result, "notes");
     assert!(
         notes.contains("throughput-by-batch-size: Out of memory") && notes.contains("FP32 utilization is left out")
@@ -200,4 +200,27 @@ fn a_draft_finds_the_runs_and_their_labels_and_can_be_drawn() {
     assert_eq!((&parts[0]["series"], &parts[0]["peak_memory_bytes"]), (&json!("weights"), &json!(truth.weight_bytes)));
     assert_eq!(parts.iter().filter_map(|part| part["peak_memory_bytes"].as_i64()).sum::<i64>(), truth.peak_bytes);
     assert!(sandbox.read("out/memory-by-batch-size.svg").contains(">Synthetic data"));
+}
+
+#[test]
+fn labels_that_the_inputs_contradict_are_reported() {
+    let sandbox = Sandbox::new();
+    for (rank, trace) in
+        (TrainingRun { steps: 3, ranks: 2, ..TrainingRun::default() }).generate_ranks().iter().enumerate()
+    {
+        sandbox.write(&format!("run/{rank}.json"), &trace.json);
+    }
+    for (labels, phrase) in [("gpus = 1", "hold 2 ranks"), ("batch_size = 128", "first layer gets 64")] {
+        sandbox.write("study.toml", format!("[[run]]\ninputs = 'run'\n{labels}"));
+        assert!(messages(&sandbox.json("study study.toml --figures svg"), "warnings").contains(phrase), "{labels}");
+    }
+}
+
+#[test]
+fn a_recording_gives_cpu_utilization_by_model() {
+    let (sandbox, recording) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/recording-v1"));
+    sandbox.write("study.toml", format!("[[run]]\ninputs = '{recording}'\nmodel = 'Net'"));
+    let measured = sandbox.json("study study.toml --figures svg")["runs"][0]["cpu_utilization"].as_f64().unwrap();
+    let bars = columns(&sandbox.csv("figures/cpu-utilization-by-model.csv"), &["name", "cpu_utilization"]);
+    assert!(measured > 0.0 && bars == json!([["Net", measured]]), "{bars}");
 }
