@@ -3,6 +3,7 @@
 mod blocks;
 mod context;
 mod inference;
+mod series;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -85,7 +86,7 @@ impl ByCategory {
     }
 }
 
-/// The fullest moment of one stretch of time.
+/// A moment of the series, which holds until the next.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MemoryPoint {
@@ -200,7 +201,7 @@ impl Memory {
         let origin_ns = whole.unwrap_or_default().start_ns;
 
         let (mut held, mut most) = (ByCategory::default(), [0; 7]);
-        let mut bins: BTreeMap<usize, MemoryPoint> = BTreeMap::new();
+        let mut series = series::Series::default();
         let (mut peak, mut peak_reserved_bytes): (Option<(usize, MemoryPoint, i64)>, _) = (None, None);
         for (index, (row, &category)) in ledger.rows.iter().zip(&categories).enumerate() {
             if ledger.is_traced(index) {
@@ -218,12 +219,7 @@ impl Memory {
             let point = MemoryPoint { time_ns, allocated_bytes, reserved_bytes: row.reserved_bytes, by_category };
             peak_reserved_bytes = peak_reserved_bytes.max(row.reserved_bytes);
             if let Some(time_ns) = row.time_ns.filter(|_| !edges_ns.is_empty()) {
-                let fullest = bins
-                    .entry(edges_ns.partition_point(|&edge_ns| edge_ns <= time_ns))
-                    .or_insert_with(|| point.clone());
-                if allocated_bytes > fullest.allocated_bytes {
-                    *fullest = point.clone();
-                }
+                series.add(edges_ns.partition_point(|&edge_ns| edge_ns <= time_ns), &point);
             }
             if peak.as_ref().is_none_or(|(_, highest, _)| allocated_bytes > highest.allocated_bytes) {
                 peak = Some((index, point, untraced_bytes));
@@ -267,7 +263,7 @@ impl Memory {
             } else {
                 Vec::new()
             },
-            series: bins.into_values().collect(),
+            series: series.points,
         })
     }
 

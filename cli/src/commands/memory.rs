@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use clap::Args;
-use kernscope_analysis::{self as analysis, Analysed, DeviceMemory, MemoryReport, SourceInfo, units};
+use kernscope_analysis::{self as analysis, Analysed, DeviceMemory, MemoryPoint, MemoryReport, SourceInfo, units};
 
 use crate::arguments::RunArgs;
 use crate::output::{Cell, OutputArgs, Page, Table, sparkline};
 
 /// The table of devices is cut here.
 const MAX_DEVICE_ROWS: usize = 16;
+const SPARKLINE_STRETCHES: usize = 40;
 const SEE_WEIGHTS: &str =
     " To see them, capture with kernscope.torch.profile, or start profiling before the model is built.";
 
@@ -95,8 +96,7 @@ fn details(page: &mut Page, memory: &DeviceMemory, format: &str) {
             .peak_reserved_bytes
             .map(|bytes| ("Reserved", Cell::bytes(bytes).words() + " at most" + &capacity.unwrap_or_default())),
     );
-    let totals: Vec<f64> = memory.series.iter().map(|point| point.allocated_bytes as f64).collect();
-    page.facts((totals.len() > 1).then(|| ("Over time", sparkline(&totals))));
+    page.facts((memory.series.len() > 1).then(|| ("Over time", sparkline(&evenly_timed(&memory.series)))));
     match (memory.categories, memory.at_peak.zip(memory.category_peaks)) {
         (Some(kind), Some((at_peak, most))) => {
             page.heading(format!("By category ({kind})"));
@@ -121,6 +121,20 @@ fn details(page: &mut Page, memory: &DeviceMemory, format: &str) {
     });
     let table = Table::new(["At the peak", "Blocks", "Category", "Allocated by"], rows);
     page.table(table.without("Category", memory.categories.is_none()).dispensable(&["Blocks"]));
+}
+
+/// The most in use in each of equal stretches of time.
+fn evenly_timed(series: &[MemoryPoint]) -> Vec<f64> {
+    let (start_ns, end_ns) = (series[0].time_ns as f64, series[series.len() - 1].time_ns as f64);
+    let begun_by = |stretch: usize| {
+        let edge_ns = start_ns + (end_ns - start_ns) * stretch as f64 / SPARKLINE_STRETCHES as f64;
+        series.partition_point(|point| point.time_ns as f64 <= edge_ns)
+    };
+    let most = |stretch| {
+        let first = if stretch == 0 { 0 } else { begun_by(stretch).saturating_sub(1) };
+        series[first..begun_by(stretch + 1)].iter().map(|point| point.allocated_bytes as f64).fold(0.0, f64::max)
+    };
+    (0..SPARKLINE_STRETCHES).map(most).collect()
 }
 
 /// What the categories leave out, and how to see it.
