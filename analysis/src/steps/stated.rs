@@ -26,12 +26,12 @@ pub(super) fn size(scope: &Scope<'_>, steps: &[Step]) -> Option<StatedSize> {
     let (mut sizes, mut units) = (vec![None; steps.len()], Vec::new());
     for mark in scope.trace.ranges.rows().filter(|range| states_size(range.name)) {
         let index = steps.partition_point(|step| step.host.is_some_and(|host| host.end_ns <= mark.start_ns));
-        if steps.get(index).and_then(|step| step.host).is_some_and(|host| host.start_ns <= mark.start_ns) {
-            if mark.process == steps[index].process {
-                let (size, unit) = parse(scope.trace.text(mark.name))?;
-                *sizes[index].get_or_insert(0.0) += size;
-                units.push(unit);
-            }
+        if steps.get(index).and_then(|step| step.host).is_some_and(|host| host.start_ns <= mark.start_ns)
+            && mark.process == steps[index].process
+        {
+            let (size, unit) = parse(scope.trace.text(mark.name))?;
+            *sizes[index].get_or_insert(0.0) += size;
+            units.push(unit);
         }
     }
     units.dedup();
