@@ -22,7 +22,7 @@ pub(crate) struct Activity {
     pub communication: IntervalSet,
     /// The union of those two.
     pub kernels: IntervalSet,
-    /// Copies and memsets.
+    /// Copies and memsets, while no kernel ran.
     pub transfers: IntervalSet,
     /// A kernel can be too short for the clock, and leave no interval.
     pub ran_kernel: bool,
@@ -47,7 +47,8 @@ impl Activity {
     fn from_spans(spans: [Vec<Span>; 3]) -> Self {
         let ran_kernel = !spans[0].is_empty() || !spans[1].is_empty();
         let [compute, communication, transfers] = spans.map(IntervalSet::from_iter);
-        Self { kernels: compute.union(&communication), compute, communication, transfers, ran_kernel }
+        let kernels = compute.union(&communication);
+        Self { transfers: transfers.without(&kernels), kernels, compute, communication, ran_kernel }
     }
 }
 
@@ -82,11 +83,10 @@ pub struct DeviceUse {
 impl DeviceUse {
     pub(crate) fn measure(device: i32, activity: &Activity, window: Span) -> Self {
         let kernel_busy_ns = activity.kernels.length_within_ns(window);
-        let copy_only = |span| activity.kernels.gaps(span).map(Span::length_ns);
         Self {
             device,
             kernel_busy_ns,
-            busy_ns: kernel_busy_ns + activity.transfers.within(window).flat_map(copy_only).sum::<i64>(),
+            busy_ns: kernel_busy_ns + activity.transfers.length_within_ns(window),
             gpu_utilization: ratio(kernel_busy_ns, window.length_ns()),
             communication_ns: activity.communication.length_within_ns(window),
             exposed_communication_ns: kernel_busy_ns - activity.compute.length_within_ns(window),

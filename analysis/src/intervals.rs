@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::search::partition_point_near;
+
 /// The time from `start_ns` up to, but not including, `end_ns`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Span {
@@ -78,20 +80,28 @@ impl IntervalSet {
         self.within(window).map(Span::length_ns).sum()
     }
 
-    /// The parts of `window` that are not in the set.
-    pub fn gaps(&self, window: Span) -> impl Iterator<Item = Span> + '_ {
-        let mut from_ns = window.start_ns;
-        let stops = self.within(window).chain([Span::new(window.end_ns, window.end_ns)]);
-        let gaps = stops.map(move |stop| Span::new(std::mem::replace(&mut from_ns, stop.end_ns), stop.start_ns));
-        gaps.filter(|gap| gap.start_ns < gap.end_ns)
-    }
-
     pub fn union(&self, other: &IntervalSet) -> IntervalSet {
-        self.spans().chain(other.spans()).collect()
+        let (mut merged, mut theirs) = (Vec::with_capacity(self.0.len() + other.0.len()), other.spans().peekable());
+        for ours in self.spans() {
+            merged.extend(std::iter::from_fn(|| theirs.next_if(|span| span.start_ns < ours.start_ns)));
+            merged.push(ours);
+        }
+        merged.extend(theirs);
+        merged.into_iter().collect()
     }
 
     pub fn without(&self, other: &IntervalSet) -> IntervalSet {
-        Self(self.spans().flat_map(|span| other.gaps(span)).collect())
+        let (mut kept, mut first) = (Vec::new(), 0);
+        for span in self.spans() {
+            first = partition_point_near(&other.0, first, |taken| taken.end_ns <= span.start_ns);
+            let mut from_ns = span.start_ns;
+            for taken in other.0[first..].iter().take_while(|taken| taken.start_ns < span.end_ns) {
+                kept.extend((from_ns < taken.start_ns).then_some(Span::new(from_ns, taken.start_ns)));
+                from_ns = taken.end_ns;
+            }
+            kept.extend((from_ns < span.end_ns).then_some(Span::new(from_ns, span.end_ns)));
+        }
+        Self(kept)
     }
 }
 
@@ -121,7 +131,6 @@ mod tests {
             assert_eq!(a.union(&b).length_ns(), (&in_a | &in_b).len() as i64);
             assert_eq!(instants(a.without(&b).spans()), &in_a - &in_b);
             assert_eq!(a.length_within_ns(window), (&in_a & &in_window).len() as i64);
-            assert_eq!(instants(a.gaps(window)), &in_window - &in_a);
         }
     }
 }

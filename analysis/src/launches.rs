@@ -1,8 +1,8 @@
 //! Joins GPU work to the API call that launched it.
 
-use foldhash::{HashMap, HashMapExt};
-use kernscope_ingest::{CallRow, Text, Trace};
+use kernscope_ingest::{CallRow, Trace};
 
+use crate::search::partition_point_near;
 use crate::units::{duration, percent, ratio};
 
 /// Profilers align the two clocks to within some tens of microseconds.
@@ -49,39 +49,50 @@ const NO_CALL: u32 = u32::MAX;
 /// The launch of each row of the `gpu` table. Many rows can share one, and a row can have none.
 pub(crate) struct Launches {
     call_of_row: Vec<u32>,
-    /// By process and correlation id, as ids repeat between processes.
-    call_of_key: HashMap<(Option<Text>, i64), u32>,
-    has_processes: bool,
+    /// For each call, whether any GPU work carries its id.
+    has_work: Vec<bool>,
     /// How the clocks disagree, if they do.
     pub clock_mismatch: Option<String>,
 }
 
 impl Launches {
     pub fn link(trace: &Trace) -> Self {
-        let has_processes = trace.gpu.rows().any(|row| row.process.is_some());
         let mut links =
-            Self { call_of_row: Vec::new(), call_of_key: HashMap::new(), has_processes, clock_mismatch: None };
-        if trace.calls.is_empty() {
+            Self { call_of_row: Vec::new(), has_work: vec![false; trace.calls.len()], clock_mismatch: None };
+        if trace.calls.is_empty() || trace.gpu.is_empty() {
             return links;
         }
-        links.call_of_key.reserve(trace.gpu.len());
-        links.call_of_key.extend(trace.gpu.rows().filter_map(|row| Some(((row.process, row.correlation?), NO_CALL))));
-        for (index, call) in trace.calls.rows().enumerate() {
-            // Of nested calls with one id, the outer one is the launch.
-            if let Some(best) = links.key(&call).and_then(|key| links.call_of_key.get_mut(&key))
-                && (*best == NO_CALL || call.start_ns < trace.calls.row(*best as usize).start_ns)
-            {
-                *best = index as u32;
+        // Ids repeat between processes.
+        let has_processes = trace.gpu.rows().any(|row| row.process.is_some());
+        let key_of = |&call: &u32| {
+            let call = trace.calls.row(call as usize);
+            (call.process.filter(|_| has_processes), call.correlation)
+        };
+        // Both tables are nearly in the order of their ids, so sorting is quick, and so is a search
+        // from the previous find. A hash table would miss the cache on every row.
+        let mut calls: Vec<u32> = (0..trace.calls.len() as u32).collect();
+        calls.sort_by_key(key_of);
+        let mut place = 0;
+        links.call_of_row.reserve(trace.gpu.len());
+        for row in trace.gpu.rows() {
+            let (key, mut launch) = ((row.process, row.correlation), NO_CALL);
+            if row.correlation.is_some() {
+                place = partition_point_near(&calls, place, |call| key_of(call) < key);
+                if let Some(first) = calls.get(place).filter(|call| key_of(call) == key) {
+                    if !links.has_work[*first as usize] {
+                        let count = calls[place..].iter().take_while(|call| key_of(call) == key).count();
+                        let same_id = &mut calls[place..place + count];
+                        // Of nested calls with one id, the outer one is the launch.
+                        same_id.sort_by_key(|&call| trace.calls.row(call as usize).start_ns);
+                        same_id.iter().for_each(|&call| links.has_work[call as usize] = true);
+                    }
+                    launch = calls[place];
+                }
             }
+            links.call_of_row.push(launch);
         }
-        let call_of = |key: Option<_>| key.and_then(|key| links.call_of_key.get(&key)).copied().unwrap_or(NO_CALL);
-        links.call_of_row = trace.gpu.rows().map(|row| call_of(row.correlation.map(|id| (row.process, id)))).collect();
         links.clock_mismatch = links.compare_clocks(trace);
         links
-    }
-
-    fn key(&self, call: &CallRow) -> Option<(Option<Text>, i64)> {
-        Some((call.process.filter(|_| self.has_processes), call.correlation?))
     }
 
     /// The row in `calls` that launched row `gpu_row` of `gpu`.
@@ -95,9 +106,9 @@ impl Launches {
         self.call_index(gpu_row).map(|call| trace.calls.row(call))
     }
 
-    /// Whether any GPU work carries this call's id.
-    pub fn has_work(&self, call: &CallRow) -> bool {
-        self.key(call).is_some_and(|key| self.call_of_key.contains_key(&key))
+    /// Whether any GPU work carries the id of this row of `calls`.
+    pub fn has_work(&self, call_row: usize) -> bool {
+        self.has_work[call_row]
     }
 
     fn compare_clocks(&self, trace: &Trace) -> Option<String> {

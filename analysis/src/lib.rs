@@ -32,6 +32,7 @@ mod ranks;
 mod repeats;
 mod run;
 mod scope;
+mod search;
 mod source;
 mod spill;
 mod statistics;

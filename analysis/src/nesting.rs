@@ -1,9 +1,12 @@
 //! Which host interval is the innermost one at each instant of a thread.
 
+use std::cell::Cell;
+
 use foldhash::HashMap;
 use kernscope_ingest::Text;
 
 use crate::intervals::Span;
+use crate::search::partition_point_near;
 
 /// A process and a thread.
 pub(crate) type Lane = (Option<Text>, Option<Text>);
@@ -13,6 +16,8 @@ pub(crate) type Lane = (Option<Text>, Option<Text>);
 pub(crate) struct Innermost<T> {
     /// Sorted and disjoint.
     pieces: Vec<(Span, T)>,
+    /// Where the latest search ended; the next is usually close by.
+    latest: Cell<usize>,
 }
 
 impl<T: Copy> Innermost<T> {
@@ -38,7 +43,7 @@ impl<T: Copy> Innermost<T> {
             now_ns = until_ns;
             open.extend(next);
         }
-        Self { pieces }
+        Self { pieces, latest: Cell::new(0) }
     }
 
     pub fn by_lane(intervals: impl Iterator<Item = (Lane, Span, T)>) -> HashMap<Lane, Self> {
@@ -51,7 +56,8 @@ impl<T: Copy> Innermost<T> {
 
     /// The pieces inside `window`, clipped to it.
     pub fn within(&self, window: Span) -> impl Iterator<Item = (Span, T)> + '_ {
-        let first = self.pieces.partition_point(|(span, _)| span.end_ns <= window.start_ns);
+        let first = partition_point_near(&self.pieces, self.latest.get(), |(span, _)| span.end_ns <= window.start_ns);
+        self.latest.set(first);
         self.pieces[first..].iter().map_while(move |&(span, value)| Some((span.overlap(window)?, value)))
     }
 

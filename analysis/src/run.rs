@@ -121,10 +121,13 @@ pub(crate) fn examine<A: Analysis>(
     options.detail = analysis.detail().max(selection.detail());
     let examine_source = |trace| {
         let scope = Scope::new(&trace, selection)?;
-        let info = SourceInfo::of(&scope);
-        checks::run(&scope, &info);
-        let part = analysis.part(&scope)?;
-        Ok(SourcePart { info, part, warnings: scope.into_warnings() })
+        let describe = || {
+            let info = SourceInfo::of(&scope);
+            (checks::run(&scope, &info), info)
+        };
+        let (part, (mut warnings, info)) = rayon::join(|| analysis.part(&scope), describe);
+        warnings.extend(scope.into_warnings());
+        Ok(SourcePart { info, part: part?, warnings })
     };
     kernscope_ingest::read(location, &options)?.into_iter().map(examine_source).collect()
 }
@@ -169,12 +172,16 @@ pub(crate) fn each_location<T: Send>(
         }
         outcomes
     };
-    // Plain threads, not pool tasks: a pool thread that waits for Polars would pick up another
-    // source meanwhile, and memory would no longer be bounded by the thread count.
-    let mut outcomes = std::thread::scope(|threads| {
-        let others: Vec<_> =
-            (1..rayon::current_num_threads().min(inputs.locations.len())).map(|_| threads.spawn(work)).collect();
-        let mut outcomes = work();
+    // A pool for each input in flight. In a shared one, a thread that waits for Polars would pick
+    // up another input meanwhile, and memory would no longer be bounded by the thread count.
+    let (threads, at_once) = (rayon::current_num_threads(), inputs_at_once(inputs));
+    let work_in_pool = |lane: usize| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads((threads + lane) / at_once).build();
+        pool.map_or_else(|_| work(), |pool| pool.install(work))
+    };
+    let mut outcomes = std::thread::scope(|scope| {
+        let others: Vec<_> = (1..at_once).map(|lane| scope.spawn(move || work_in_pool(lane))).collect();
+        let mut outcomes = work_in_pool(0);
         for other in others {
             outcomes.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
@@ -182,6 +189,13 @@ pub(crate) fn each_location<T: Send>(
     });
     outcomes.sort_by_key(|&(index, _)| index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+/// As many as the largest input fits into the total, so that one large trace among small files gets every thread.
+fn inputs_at_once(inputs: &Inputs) -> usize {
+    let sizes_bytes = inputs.locations.iter().map(|location| location.size_bytes().unwrap_or(u32::MAX.into()) as f64);
+    let like_the_largest = sizes_bytes.clone().sum::<f64>() / sizes_bytes.fold(1.0, f64::max);
+    (like_the_largest.round() as usize).clamp(1, rayon::current_num_threads())
 }
 
 fn is_bystander(location: &Location, error: &ReadError) -> bool {

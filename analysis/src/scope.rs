@@ -1,9 +1,10 @@
 //! One source, seen through what the user selected.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use kernscope_ingest::{Detail, GpuKind, GpuRow, SourceKind, Text, TotalRow, Trace};
+use kernscope_ingest::{Detail, GpuKind, GpuRow, RangeRow, SourceKind, Text, TotalRow, Trace};
 use polars::prelude::*;
 use regex::Regex;
 
@@ -53,7 +54,7 @@ impl Selection {
 }
 
 /// What an [`Analysis`](crate::Analysis) is given of one source. Results that several analyses
-/// need are computed on first use.
+/// need are computed on first use. None of them may start a pool task, as other threads may be waiting for it.
 pub struct Scope<'a> {
     pub(crate) trace: &'a Trace,
     pub(crate) selection: &'a Selection,
@@ -61,11 +62,11 @@ pub struct Scope<'a> {
     pub(crate) gpu_span: Option<Span>,
     /// Set when the user narrowed the window. Work counts, whole, if it starts inside.
     pub(crate) chosen: Option<Span>,
-    launches: OnceCell<Launches>,
-    activity: OnceCell<BTreeMap<i32, Activity>>,
-    steps: OnceCell<StepList>,
-    input_waits: OnceCell<Option<IntervalSet>>,
-    warnings: RefCell<Vec<Warning>>,
+    launches: OnceLock<Launches>,
+    activity: OnceLock<BTreeMap<i32, Activity>>,
+    steps: OnceLock<StepList>,
+    input_waits: OnceLock<Option<IntervalSet>>,
+    warnings: Mutex<Vec<Warning>>,
 }
 
 impl<'a> Scope<'a> {
@@ -75,11 +76,11 @@ impl<'a> Scope<'a> {
             selection,
             gpu_span: trace.gpu.rows().map(|row| Span::new(row.start_ns, row.end_ns)).reduce(Span::hull),
             chosen: None,
-            launches: OnceCell::new(),
-            activity: OnceCell::new(),
-            steps: OnceCell::new(),
-            input_waits: OnceCell::new(),
-            warnings: RefCell::default(),
+            launches: OnceLock::new(),
+            activity: OnceLock::new(),
+            steps: OnceLock::new(),
+            input_waits: OnceLock::new(),
+            warnings: Mutex::default(),
         };
         scope.chosen = scope.choose_window()?;
         Ok(scope)
@@ -139,8 +140,7 @@ impl<'a> Scope<'a> {
     /// When the host waited for its data loader; `None` if the trace does not show one.
     pub(crate) fn input_waits(&self) -> Option<&IntervalSet> {
         let find = || {
-            let is_wait = self.by_name(is_input_wait);
-            let mut waits = self.trace.ranges.rows().filter(|range| is_wait(range.name)).peekable();
+            let mut waits = self.ranges_named(is_input_wait).peekable();
             waits.peek().is_some().then(|| waits.map(|range| Span::new(range.start_ns, range.end_ns)).collect())
         };
         self.input_waits.get_or_init(find).as_ref()
@@ -220,15 +220,33 @@ impl<'a> Scope<'a> {
 
     /// Turns a question about a name into one about a [`Text`] that asks it once for each.
     pub(crate) fn by_name<'s, T: Copy + 's>(&'s self, answer: impl Fn(&str) -> T + 's) -> impl Fn(Text) -> T + 's {
-        let answers = vec![std::cell::Cell::new(None); self.trace.text_count()];
+        let answers = vec![Cell::new(None); self.trace.text_count()];
+        #[cold]
+        fn ask<T: Copy>(known: &Cell<Option<T>>, answer: impl FnOnce() -> T) -> T {
+            let found = answer();
+            known.set(Some(found));
+            found
+        }
         move |text| {
             let known = &answers[text.id() as usize];
-            known.get().unwrap_or_else(|| {
-                let found = answer(self.trace.text(text));
-                known.set(Some(found));
-                found
-            })
+            known.get().unwrap_or_else(|| ask(known, || answer(self.trace.text(text))))
         }
+    }
+
+    /// The ranges whose name passes `is_wanted`. Most traces have no such name, and need no pass over their rows.
+    pub(crate) fn ranges_named(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = RangeRow> + 'a {
+        let trace = self.trace;
+        let wanted: Vec<bool> =
+            (0..trace.text_count() as u32).map(|id| is_wanted(trace.text(Text::from_id(id)))).collect();
+        let mut indices = Vec::new();
+        if wanted.contains(&true) {
+            for (index, range) in trace.ranges.rows().enumerate() {
+                if wanted[range.name.id() as usize] {
+                    indices.push(index);
+                }
+            }
+        }
+        indices.into_iter().map(|index| trace.ranges.row(index))
     }
 
     pub(crate) fn warn(&self, code: &str, message: impl Into<String>) {
@@ -240,13 +258,13 @@ impl<'a> Scope<'a> {
     }
 
     fn report(&self, warning: Warning) {
-        let mut warnings = self.warnings.borrow_mut();
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
     }
 
     pub(crate) fn into_warnings(self) -> Vec<Warning> {
-        self.warnings.into_inner()
+        self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -199,26 +199,32 @@ impl Analysis for Summarise {
     }
 
     fn part(&self, scope: &Scope<'_>) -> Result<SummaryPart> {
+        // First what needs no launches, which the checks are linking meanwhile.
+        let (kernels, copies, devices) = (Kernels::default().part(scope)?, Copies.part(scope)?, Devices.part(scope)?);
         // Inferred steps may be a small part of the run, which a verdict must not overlook.
         let covers_most = |steady: &Span| {
             !scope.steps().is_inferred
                 || scope.window().is_some_and(|window| steady.length_ns() >= window.length_ns() / 10)
         };
-        let judged = scope.rated_span().filter(covers_most).or(scope.window());
-        Ok(SummaryPart {
-            kernels: Kernels::default().part(scope)?,
-            copies: Copies.part(scope)?,
-            devices: Devices.part(scope)?,
-            steps: count_steps(scope),
-            rate: Rates.part(scope)?,
-            steady_devices: scope.rated_span().map(|span| devices::measure_all(scope, span)).unwrap_or_default(),
-            input_wait_ns: scope.input_waits().map(IntervalSet::length_ns),
-            counters: Measurements::of(scope),
-            sampled: Sampled::of(scope),
-            memory: peak_memory(scope)?,
-            ranks: RankParts::over(scope, judged),
-            losses: Losses::of(scope, judged),
-        })
+        let judged = || scope.rated_span().filter(covers_most).or(scope.window());
+        let the_rest = || -> Result<SummaryPart> {
+            Ok(SummaryPart {
+                kernels,
+                copies,
+                devices,
+                steps: count_steps(scope),
+                rate: Rates.part(scope)?,
+                steady_devices: scope.rated_span().map(|span| devices::measure_all(scope, span)).unwrap_or_default(),
+                input_wait_ns: scope.input_waits().map(IntervalSet::length_ns),
+                counters: Measurements::of(scope),
+                sampled: Sampled::of(scope),
+                memory: peak_memory(scope)?,
+                ranks: RankParts::over(scope, judged()),
+                losses: Vec::new(),
+            })
+        };
+        let (part, losses) = rayon::join(the_rest, || Losses::of(scope, judged));
+        Ok(SummaryPart { losses, ..part? })
     }
 
     fn merge(

@@ -93,6 +93,14 @@ impl TraceBuilder {
         new_ids
     }
 
+    /// Expects the rows of `sample` to come `times` more times.
+    pub fn expect_more_like(&mut self, sample: &TraceBuilder, times: usize) {
+        self.gpu.expect_more(sample.gpu.len().saturating_mul(times));
+        self.calls.expect_more(sample.calls.len().saturating_mul(times));
+        self.ranges.expect_more(sample.ranges.len().saturating_mul(times));
+        self.allocations.expect_more(sample.allocations.len().saturating_mul(times));
+    }
+
     fn demangle_kernel_names(&mut self) -> Result<(), Failure> {
         let (ids, mangled): (Vec<Text>, Vec<&str>) =
             self.texts.ids().map(|id| (id, self.texts.get(id))).filter(|(_, name)| is_mangled(name)).unzip();
@@ -167,17 +175,19 @@ fn no_texts() -> Arc<LargeStringArray> {
 
 /// Lets analyses add up any of these columns of one source in plain 64-bit arithmetic.
 fn refuse_overflowing_sums(trace: &Trace) -> Result<(), Failure> {
-    fn fits(values: impl Iterator<Item = i64>) -> bool {
-        values.map(|value| u128::from(value.unsigned_abs())).sum::<u128>() <= MAX_TIME_NS as u128
-    }
+    let size = |value: Option<i64>| u128::from(value.unwrap_or(0).unsigned_abs());
     // A reader has left lost records out, so one can only come from a store that was edited.
-    let checked_ns = |start_ns, end_ns| if is_lost(start_ns, end_ns) { i64::MAX } else { end_ns - start_ns };
-    let all_fit = fits(trace.gpu.rows().map(|row| checked_ns(row.start_ns, row.end_ns)))
-        && fits(trace.gpu.rows().filter_map(|row| row.bytes))
-        && fits(trace.gpu.rows().filter_map(|row| row.collective_bytes))
-        && fits(trace.calls.rows().map(|row| checked_ns(row.start_ns, row.end_ns)))
-        && fits(trace.ranges.rows().map(|row| checked_ns(row.start_ns, row.end_ns)))
-        && fits(trace.allocations.rows().map(|row| row.bytes))
-        && fits(trace.totals.rows().flat_map(|row| [Some(row.count), row.total_ns, row.bytes]).flatten());
+    let length = |start_ns, end_ns| size(length_ns(start_ns, end_ns).or(Some(i64::MAX)));
+    let mut sums = [0; 7];
+    for row in trace.gpu.rows() {
+        sums[0] += length(row.start_ns, row.end_ns);
+        sums[1] += size(row.bytes);
+        sums[2] += size(row.collective_bytes);
+    }
+    trace.calls.rows().for_each(|row| sums[3] += length(row.start_ns, row.end_ns));
+    trace.ranges.rows().for_each(|row| sums[4] += length(row.start_ns, row.end_ns));
+    trace.allocations.rows().for_each(|row| sums[5] += size(Some(row.bytes)));
+    trace.totals.rows().for_each(|row| sums[6] += size(Some(row.count)) + size(row.total_ns) + size(row.bytes));
+    let all_fit = sums.iter().all(|&sum| sum <= MAX_TIME_NS as u128);
     if all_fit { Ok(()) } else { Err(Failure::corrupt("its durations or sizes add up to more than any real run's")) }
 }

@@ -32,6 +32,7 @@ pub(crate) struct Input {
     /// The file that holds exactly these bytes, if there is one.
     verbatim_path: Option<PathBuf>,
     stored_bytes_read: Arc<AtomicU64>,
+    stored_bytes: Option<u64>,
     cut_short: Arc<AtomicBool>,
 }
 
@@ -52,6 +53,7 @@ impl Input {
             rest: Box::new(Counted { stored, counters }),
             verbatim_path,
             stored_bytes_read,
+            stored_bytes: location.size_bytes(),
             cut_short: Arc::default(),
         };
         for _ in 0..MAX_COMPRESSION_LAYERS {
@@ -124,6 +126,10 @@ impl Input {
         self.stored_bytes_read.load(Relaxed)
     }
 
+    pub fn progress(&self) -> Progress {
+        Progress { read_bytes: Arc::clone(&self.stored_bytes_read), total_bytes: self.stored_bytes }
+    }
+
     /// The file that holds exactly these bytes, if there is one.
     pub fn verbatim_path(&self) -> Option<&Path> {
         self.verbatim_path.as_deref()
@@ -157,6 +163,19 @@ impl Read for Input {
         let len = (&self.peeked[self.consumed..]).read(buffer)?;
         self.consumed += len;
         Ok(len)
+    }
+}
+
+/// Tells how far an input has been read, while something else reads it.
+pub(crate) struct Progress {
+    read_bytes: Arc<AtomicU64>,
+    total_bytes: Option<u64>,
+}
+
+impl Progress {
+    /// `None` for a pipe.
+    pub fn share_read(&self) -> Option<f64> {
+        Some(self.read_bytes.load(Relaxed).max(1) as f64 / self.total_bytes?.max(1) as f64)
     }
 }
 

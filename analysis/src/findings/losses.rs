@@ -43,13 +43,15 @@ fn is_plain_fp32(kernel: &str) -> bool {
 }
 
 impl Losses {
-    pub(crate) fn of(scope: &Scope<'_>, window: Option<Span>) -> Vec<Self> {
-        let Some(window) = window.filter(|window| window.length_ns() > 0) else { return Vec::new() };
+    /// The `window` is asked for late, as another thread may still be finding the steps.
+    pub(crate) fn of(scope: &Scope<'_>, window: impl FnOnce() -> Option<Span>) -> Vec<Self> {
+        let host = Host::of_waits(scope);
+        let Some(window) = window().filter(|window| window.length_ns() > 0) else { return Vec::new() };
         if scope.activity().is_empty() {
             let input_ns = scope.input_waits().map_or(0, |waits| waits.length_within_ns(window));
             return vec![Self { window_ns: window.length_ns(), input_ns, ..Self::default() }];
         }
-        let (host, role) = (Host::of_waits(scope), scope.by_name(CallRole::of));
+        let role = scope.by_name(CallRole::of);
         let waits = scope.trace.calls.rows().filter(|call| role(call.name) == CallRole::Synchronisation);
         let synchronising: IntervalSet = waits.map(|call| Span::new(call.start_ns, call.end_ns)).collect();
         let devices = scope.activity().iter().filter(|(_, activity)| activity.ran_kernel);

@@ -95,9 +95,8 @@ pub(crate) struct Host<'s> {
 impl<'s> Host<'s> {
     /// Knows only waits, so all other host time is `Untraced`; that is much quicker to build.
     pub fn of_waits(scope: &'s Scope<'s>) -> Self {
-        let (is_input, role) = (scope.by_name(is_input_wait), scope.by_name(CallRole::of));
-        let loading =
-            scope.trace.ranges.rows().filter(|range| is_input(range.name)).map(|range| on_lane(range, Cause::Input));
+        let role = scope.by_name(CallRole::of);
+        let loading = scope.ranges_named(is_input_wait).map(|range| on_lane(range, Cause::Input));
         let blocking = scope.trace.calls.rows().filter_map(|call| {
             let cause = match role(call.name) {
                 CallRole::Synchronisation | CallRole::Copy => Cause::Synchronisation(call.name),

@@ -23,14 +23,8 @@ pub struct HorovodTimes {
 
 pub(super) fn times(scope: &Scope<'_>) -> Option<HorovodTimes> {
     let union = |prefix: &str| -> IntervalSet {
-        let is_wanted = scope.by_name(|name| name.strip_prefix(prefix).is_some_and(|rest| COLLECTIVES.contains(&rest)));
-        scope
-            .trace
-            .ranges
-            .rows()
-            .filter(|range| is_wanted(range.name))
-            .map(|range| Span::new(range.start_ns, range.end_ns))
-            .collect()
+        let is_wanted = |name: &str| name.strip_prefix(prefix).is_some_and(|rest| COLLECTIVES.contains(&rest));
+        scope.ranges_named(is_wanted).map(|range| Span::new(range.start_ns, range.end_ns)).collect()
     };
     let negotiation = Some(union("NEGOTIATE_")).filter(|negotiation| negotiation.length_ns() > 0)?;
     let transfer = union("");

@@ -18,12 +18,9 @@ fn batch_input(operator: &str) -> Option<(usize, usize)> {
 
 /// The leading dimension of that input, if every one of `steps` shows the same.
 pub(super) fn from_shapes(scope: &Scope<'_>, steps: &[Step]) -> Option<i64> {
-    let batch_input = scope.by_name(batch_input);
-    let is_layer = |range: &RangeRow| {
-        range.kind == RangeKind::Operator && range.input_shapes.is_some() && batch_input(range.name).is_some()
-    };
+    let is_layer = |range: &RangeRow| range.kind == RangeKind::Operator && range.input_shapes.is_some();
     let mut firsts: Vec<Option<RangeRow>> = vec![None; steps.len()];
-    for layer in scope.trace.ranges.rows().filter(is_layer) {
+    for layer in scope.ranges_named(|name| batch_input(name).is_some()).filter(is_layer) {
         let index = steps.partition_point(|step| step.host.is_some_and(|host| host.end_ns <= layer.start_ns));
         if steps.get(index).and_then(|step| step.host).is_some_and(|host| host.start_ns <= layer.start_ns)
             && firsts[index].is_none_or(|first| layer.start_ns < first.start_ns)
@@ -32,7 +29,7 @@ pub(super) fn from_shapes(scope: &Scope<'_>, steps: &[Step]) -> Option<i64> {
         }
     }
     let leading_dimension = |layer: Option<RangeRow>| {
-        let (input, min_rank) = batch_input(layer?.name)?;
+        let (input, min_rank) = batch_input(scope.trace.text(layer?.name))?;
         let shapes = shapes(scope.trace.text(layer?.input_shapes?));
         shapes.get(input).filter(|shape| shape.len() >= min_rank).map(|shape| shape[0])
     };

@@ -9,6 +9,7 @@ use regex::Regex;
 use super::Step;
 use crate::intervals::Span;
 use crate::scope::Scope;
+use crate::search::partition_point_near;
 use crate::statistics::median;
 
 /// What people usually call a step in NVTX, most telling first: a bare `step` is as often the
@@ -107,8 +108,10 @@ pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
 
     let by_number: HashMap<i64, usize> =
         markers.iter().zip(0..).filter_map(|(marker, index)| Some((marker.step?, index))).collect();
-    let around = |time_ns: i64| {
-        let index = markers.partition_point(|marker| marker.start_ns <= time_ns).checked_sub(1)?;
+    let mut latest = 0;
+    let mut around = |time_ns: i64| {
+        latest = partition_point_near(&markers, latest, |marker| marker.start_ns <= time_ns);
+        let index = latest.checked_sub(1)?;
         (time_ns < markers[index].end_ns).then_some(index)
     };
     let has_launches = (0..trace.gpu.len()).any(|row| launches.call_index(row).is_some());

@@ -22,16 +22,15 @@ fn parse(name: &str) -> Option<(f64, &str)> {
 
 /// `None` unless each of `steps` has a size, all in one unit. Several sizes within one step add up.
 pub(super) fn size(scope: &Scope<'_>, steps: &[Step]) -> Option<StatedSize> {
-    let states_size = scope.by_name(|name| parse(name).is_some());
     let (mut sizes, mut units) = (vec![None; steps.len()], Vec::new());
-    for mark in scope.trace.ranges.rows().filter(|range| states_size(range.name)) {
+    for mark in scope.ranges_named(|name| parse(name).is_some()) {
         let index = steps.partition_point(|step| step.host.is_some_and(|host| host.end_ns <= mark.start_ns));
-        if steps.get(index).and_then(|step| step.host).is_some_and(|host| host.start_ns <= mark.start_ns) {
-            if mark.process == steps[index].process {
-                let (size, unit) = parse(scope.trace.text(mark.name))?;
-                *sizes[index].get_or_insert(0.0) += size;
-                units.push(unit);
-            }
+        if steps.get(index).and_then(|step| step.host).is_some_and(|host| host.start_ns <= mark.start_ns)
+            && mark.process == steps[index].process
+        {
+            let (size, unit) = parse(scope.trace.text(mark.name))?;
+            *sizes[index].get_or_insert(0.0) += size;
+            units.push(unit);
         }
     }
     units.dedup();

@@ -2,7 +2,7 @@
 
 /// The number that `text` spells times 10^`shift`, rounded half away from zero. `None` if the
 /// text is no number or the result overflows.
-#[inline]
+#[inline(always)]
 pub(crate) fn scaled(text: &[u8], shift: u32) -> Option<i64> {
     let (whole, digit_count) = leading_digits(text);
     // Within 19 digits nothing overflows a u64.
@@ -47,6 +47,7 @@ fn eight_digits(block: [u8; 8]) -> Option<u64> {
     Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
 }
 
+#[inline(never)]
 fn scaled_in_any_form(text: &[u8], shift: u32) -> Option<i64> {
     let text = std::str::from_utf8(text).ok()?;
     let (sign, unsigned) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));

@@ -90,8 +90,9 @@ impl<'a> Document<'a> {
     /// Passes every event to a collector. Returns it with all the metadata and what was damaged.
     pub fn read<C: Collector>(self) -> Result<(C, Members, Diagnostics), Failure> {
         self.input.skip(self.events_start);
+        let progress = self.input.progress();
         let Streamed { collector, mut diagnostics, is_closed, rest, rest_position } =
-            stream::<C>(&mut *self.input, self.events_start as u64, self.chunk_bytes)?;
+            stream::<C>(&mut *self.input, progress, self.events_start as u64, self.chunk_bytes)?;
         let mut members = self.survey.members;
         let is_whole = if !is_closed {
             // The format lets a bare array end without its bracket.

@@ -1,5 +1,6 @@
 //! One object of the event array, and the loop that reads a run of them.
 
+use super::layouts::Layouts;
 use super::recover::{Recovery, recover};
 use super::scan::{Scanner, Stop};
 use super::value::Value;
@@ -22,8 +23,7 @@ pub(crate) struct Event<'a> {
     /// Microseconds.
     pub dur: Value<'a>,
     pub id: Value<'a>,
-    /// The members of `args`, keys as written.
-    pub args: Vec<(&'a [u8], Value<'a>)>,
+    pub args: Args<'a>,
 }
 
 /// What an object that scanned to its closing brace turned out to be.
@@ -38,8 +38,9 @@ pub(super) enum Scanned {
 
 impl<'a> Event<'a> {
     /// The member of `args` named `key`, absent if there is none.
+    #[inline(always)]
     pub fn arg(&self, key: &str) -> Value<'a> {
-        self.args.iter().find(|(name, _)| *name == key.as_bytes()).map(|&(_, value)| value).unwrap_or_default()
+        self.args.iter().find(|(name, _)| *name == key.as_bytes()).map_or_else(Value::default, |&(_, value)| value)
     }
 
     /// Start and end in nanoseconds, of an event that has both `ts` and `dur`.
@@ -49,53 +50,57 @@ impl<'a> Event<'a> {
         Some((start_ns, start_ns.checked_add(self.dur.micros_as_ns()?)?))
     }
 
-    /// Refills this event from the object at the scanner, keeping the allocation of `args`.
+    /// Empties this event, keeping the allocation of `args`. Returns its members in the order of [`place_of`].
     #[inline(always)]
+    pub(super) fn reset(&mut self) -> ([&mut Value<'a>; 8], &mut Args<'a>) {
+        let Self { position: _, ph, cat, name, pid, tid, ts, dur, id, args } = self;
+        [*ph, *cat, *name, *pid, *tid, *ts, *dur, *id] = Default::default();
+        args.clear();
+        ([ph, cat, name, pid, tid, ts, dur, id], args)
+    }
+
+    /// Refills this event from the object at the scanner, whatever its layout.
+    #[inline(never)]
     pub(super) fn scan(&mut self, scanner: &mut Scanner<'a>) -> Result<Scanned, Stop> {
-        self.args.clear();
-        [self.ph, self.cat, self.name, self.pid, self.tid, self.ts, self.dur, self.id] = Default::default();
+        let (members, args) = self.reset();
         scanner.expect(b'{')?;
         let mut has_member = scanner.has_first_item(b'}')?;
         let mut scanned = if has_member { Scanned::Event } else { Scanned::Empty };
         while has_member {
-            let mut ignored = Value::default();
-            let slot = match scanner.key()?.raw() {
-                b"ph" => &mut self.ph,
-                b"cat" => &mut self.cat,
-                b"name" => &mut self.name,
-                b"pid" => &mut self.pid,
-                b"tid" => &mut self.tid,
-                b"ts" => &mut self.ts,
-                b"dur" => &mut self.dur,
-                b"id" => &mut self.id,
-                b"args" if scanner.peek()? == b'{' => {
-                    self.scan_args(scanner)?;
-                    has_member = scanner.has_next_item(b'}')?;
-                    continue;
+            let key = scanner.key()?.raw();
+            if key == ARGS && scanner.peek()? == b'{' {
+                scan_args(scanner, args)?;
+            } else if let (value, Some(place)) = (scanner.value(1)?, place_of(key)) {
+                if !members[place].is_absent() && *members[place] != value {
+                    scanned = Scanned::Spliced;
                 }
-                _ => &mut ignored,
-            };
-            let value = scanner.value(1)?;
-            if !slot.is_absent() && *slot != value {
-                scanned = Scanned::Spliced;
+                *members[place] = value;
             }
-            *slot = value;
             has_member = scanner.has_next_item(b'}')?;
         }
         Ok(scanned)
     }
+}
 
-    #[inline(always)]
-    fn scan_args(&mut self, scanner: &mut Scanner<'a>) -> Result<(), Stop> {
-        scanner.at += 1;
-        let mut has_member = scanner.has_first_item(b'}')?;
-        while has_member {
-            let key = scanner.key()?.raw();
-            self.args.push((key, scanner.value(2)?));
-            has_member = scanner.has_next_item(b'}')?;
-        }
-        Ok(())
+pub(super) const ARGS: &[u8] = b"args";
+
+/// The members of `args`, keys as written.
+pub(crate) type Args<'a> = Vec<(&'a [u8], Value<'a>)>;
+
+/// Which of an event's own members `key` names.
+pub(super) fn place_of(key: &[u8]) -> Option<usize> {
+    ["ph", "cat", "name", "pid", "tid", "ts", "dur", "id"].iter().position(|known| known.as_bytes() == key)
+}
+
+fn scan_args<'a>(scanner: &mut Scanner<'a>, args: &mut Args<'a>) -> Result<(), Stop> {
+    scanner.at += 1;
+    let mut has_member = scanner.has_first_item(b'}')?;
+    while has_member {
+        let key = scanner.key()?.raw();
+        args.push((key, scanner.value(2)?));
+        has_member = scanner.has_next_item(b'}')?;
     }
+    Ok(())
 }
 
 /// How a run of events ended. Indices are into the bytes that were scanned.
@@ -122,7 +127,7 @@ impl<'a> Run<'a> {
     /// input ends there too; that is what makes results independent of the chunking.
     pub fn scan(self, diagnostics: &mut Diagnostics, mut visit: impl FnMut(&Event<'a>)) -> Result<RunEnd, Failure> {
         let mut scanner = Scanner::new(self.bytes, 0);
-        let mut event = Event::default();
+        let (mut event, mut layouts) = (Event::default(), Layouts::default());
         loop {
             match scanner.peek() {
                 Err(_) => return Ok(RunEnd::Open(self.bytes.len())),
@@ -136,8 +141,9 @@ impl<'a> Run<'a> {
             let start = scanner.at;
             event.position = self.position + start as u64;
             scanner.repairs = 0;
+            let scanned = layouts.scan(&mut event, &mut scanner);
             // A brace after a bare quote in a name looks like the event's end; what follows tells.
-            let scanned = event.scan(&mut scanner).and_then(|scanned| match scanner.peek() {
+            let scanned = scanned.and_then(|scanned| match scanner.peek() {
                 Ok(b',' | b']' | b'{') => Ok(scanned),
                 Ok(0) | Err(_) if self.is_last => Ok(scanned),
                 Ok(0) => Err(Stop::OutOfBytes),

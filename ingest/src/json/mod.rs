@@ -9,6 +9,7 @@ mod chunks;
 mod decimal;
 mod document;
 mod event;
+mod layouts;
 mod members;
 mod recover;
 mod scan;
@@ -34,6 +35,8 @@ use crate::tables::labels::Severity;
 pub(crate) trait Collector: Default + Send {
     fn event(&mut self, event: &Event<'_>);
     fn append(&mut self, next: Self);
+    /// Announces `sample`, and about `times` runs in all that may be like it.
+    fn expect_more_like(&mut self, _sample: &Self, _times: usize) {}
 }
 
 /// Arrays and objects within one value; real traces stay under ten.

@@ -1,5 +1,6 @@
 //! Finds where JSON values begin and end, sixteen bytes at a time.
 
+use wide::bytemuck::cast;
 use wide::i8x16;
 
 use super::MAX_DEPTH;
@@ -18,6 +19,7 @@ const LANES: usize = 16;
 
 /// A cursor over JSON text. It accepts the flaws in strings and numbers that profilers are known
 /// to write, and counts them in `repairs`.
+#[derive(Clone, Copy)]
 pub(super) struct Scanner<'a> {
     pub bytes: &'a [u8],
     pub at: usize,
@@ -43,9 +45,7 @@ fn each(byte: u8) -> i8x16 {
 /// signed, so bytes above 127 compare as less than any ASCII byte.
 #[inline(always)]
 fn find(bytes: &[u8], mut at: usize, wanted: impl Fn(i8x16) -> i8x16) -> usize {
-    let first_in = |block: [u8; LANES]| {
-        wanted(i8x16::from_array(block.map(|byte| byte as i8))).to_bitmask().trailing_zeros() as usize
-    };
+    let first_in = |block: [u8; LANES]| wanted(cast(block)).to_bitmask().trailing_zeros() as usize;
     while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
         let lane = first_in(*block);
         if lane < LANES {
@@ -135,9 +135,18 @@ impl<'a> Scanner<'a> {
                 self.rest_of_string()
             }
             b'0'..=b'9' => self.number(),
-            b'[' | b'{' => self.container(depth),
-            _ => self.word(),
+            b'[' | b'{' => self.on_a_copy(|copy| copy.container(depth)),
+            _ => self.on_a_copy(Self::word),
         }
+    }
+
+    /// For a step that is not inlined. Lending it the scanner itself would keep that out of registers.
+    #[inline(always)]
+    pub fn on_a_copy<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let mut copy = *self;
+        let outcome = step(&mut copy);
+        (self.at, self.repairs) = (copy.at, copy.repairs);
+        outcome
     }
 
     /// The next quote, backslash, control character or non-ASCII byte.
@@ -153,7 +162,7 @@ impl<'a> Scanner<'a> {
         let start = self.at;
         let end = self.next_special(start);
         if self.bytes.get(end) != Some(&b'"') {
-            return self.rest_of_unusual_string();
+            return self.on_a_copy(Self::rest_of_unusual_string);
         }
         self.at = end + 1;
         Ok(Value::new(&self.bytes[start..end], Shape::Verbatim))
@@ -199,7 +208,7 @@ impl<'a> Scanner<'a> {
             (block.simd_lt(each(b'0')) | block.simd_gt(each(b'9'))) & !block.simd_eq(each(b'.'))
         });
         if !self.bytes.get(end).is_some_and(|&byte| ends_token(byte)) {
-            return self.word();
+            return self.on_a_copy(Self::word);
         }
         self.at = end;
         Ok(Value::new(&self.bytes[start..end], Shape::Number))

@@ -1,10 +1,11 @@
 //! Parses the event array on all threads, with the result that one thread would give.
 //!
-//! Each worker takes the next chunk, parses it as if it began with an event, and waits for its
-//! turn to merge. The assumption held if the chunk before it ended between two events. If not,
-//! the work is thrown away and the chunk is parsed again together with the unfinished event. At
-//! most one chunk per thread is in memory.
+//! Each worker takes the next chunk, parses it as if it began with an event, and hands it in.
+//! Chunks are merged in order. The assumption held if the chunk before ended between two events.
+//! If not, the work is thrown away and the chunk is parsed again together with the unfinished
+//! event. At most two chunks per thread are in memory.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
@@ -13,6 +14,7 @@ use super::event::{Run, RunEnd};
 use super::{Collector, MAX_EVENT_BYTES, MAX_METADATA_BYTES, too_long};
 use crate::diagnostics::Diagnostics;
 use crate::error::Failure;
+use crate::input::Progress;
 
 /// What the event array held, and what came after it.
 #[derive(Default)]
@@ -32,7 +34,9 @@ struct Parsed<C> {
     end: RunEnd,
 }
 
-fn parse<C: Collector>(run: Run<'_>) -> Result<Parsed<C>, Failure> {
+type Speculated<C> = Result<Parsed<C>, Failure>;
+
+fn parse<C: Collector>(run: Run<'_>) -> Speculated<C> {
     let (mut collector, mut diagnostics) = (C::default(), Diagnostics::default());
     let end = run.scan(&mut diagnostics, |event| collector.event(event))?;
     Ok(Parsed { collector, diagnostics, end })
@@ -42,15 +46,36 @@ fn parse<C: Collector>(run: Run<'_>) -> Result<Parsed<C>, Failure> {
 struct Merger<C> {
     streamed: Streamed<C>,
     next_number: u64,
+    /// Chunks that were handed in before their turn. A failure to read ends the input.
+    waiting: BTreeMap<u64, (Chunk, std::io::Result<Speculated<C>>)>,
+    spare_chunks: Vec<Chunk>,
     /// An unfinished event is tried again once it has doubled, which keeps the time linear.
     retry_at_bytes: usize,
     failure: Option<Failure>,
-    /// Set on failure or panic, so that no worker waits for a turn that will not come.
+    /// Set on failure or panic, so that no worker waits for a chunk that will not come.
     stopped: bool,
 }
 
 impl<C: Collector> Merger<C> {
-    fn merge(&mut self, run: Run<'_>, speculated: Result<Parsed<C>, Failure>) -> Result<(), Failure> {
+    /// Merges every chunk whose turn has come. `share_read` is that of the input so far, where known.
+    fn merge_waiting(&mut self, share_read: Option<f64>) {
+        while !self.stopped
+            && let Some((chunk, outcome)) = self.waiting.remove(&self.next_number)
+        {
+            self.next_number += 1;
+            if let (Ok(Ok(parsed)), Some(share)) = (&outcome, share_read) {
+                // On the high side, and reading is ahead of merging.
+                let chunks_read = self.next_number as f64 + 2.0 * rayon::current_num_threads() as f64;
+                let chunks_left = 1.5 * chunks_read * (1.0 / share - 1.0);
+                self.streamed.collector.expect_more_like(&parsed.collector, (2.0 + chunks_left) as usize);
+            }
+            self.failure = outcome.map_err(Failure::from).and_then(|parsed| self.merge(chunk.run(), parsed)).err();
+            self.stopped = self.failure.is_some();
+            self.spare_chunks.push(chunk);
+        }
+    }
+
+    fn merge(&mut self, run: Run<'_>, speculated: Speculated<C>) -> Result<(), Failure> {
         let Streamed { is_closed, rest, rest_position, .. } = &mut self.streamed;
         if !*is_closed && rest.is_empty() {
             self.accept(run, speculated?);
@@ -87,7 +112,8 @@ impl<C: Collector> Merger<C> {
 struct Pipeline<R, C> {
     chunker: Mutex<Chunker<R>>,
     merger: Mutex<Merger<C>>,
-    turn_changed: Condvar,
+    chunk_freed: Condvar,
+    progress: Progress,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -103,19 +129,15 @@ impl<R: Read, C: Collector> Pipeline<R, C> {
         loop {
             let Some((number, outcome)) = lock(&self.chunker).next(&mut chunk) else { return };
             let speculated = outcome.map(|()| parse(chunk.run()));
-            let waiting = |merger: &mut Merger<C>| merger.next_number != number && !merger.stopped;
-            let mut merger =
-                self.turn_changed.wait_while(lock(&self.merger), waiting).unwrap_or_else(PoisonError::into_inner);
-            if merger.stopped {
-                return;
-            }
-            merger.failure =
-                speculated.map_err(Failure::from).and_then(|parsed| merger.merge(chunk.run(), parsed)).err();
-            merger.stopped = merger.failure.is_some();
-            merger.next_number += 1;
-            self.turn_changed.notify_all();
-            if merger.stopped {
-                return;
+            let mut merger = lock(&self.merger);
+            merger.waiting.insert(number, (chunk, speculated));
+            merger.merge_waiting(self.progress.share_read());
+            self.chunk_freed.notify_all();
+            let must_wait = |merger: &mut Merger<C>| merger.spare_chunks.is_empty() && !merger.stopped;
+            let mut merger = self.chunk_freed.wait_while(merger, must_wait).unwrap_or_else(PoisonError::into_inner);
+            match merger.spare_chunks.pop() {
+                Some(spare) if !merger.stopped => chunk = spare,
+                _ => return,
             }
         }
     }
@@ -127,7 +149,7 @@ impl<R, C> Drop for StopOnPanic<'_, R, C> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             lock(&self.0.merger).stopped = true;
-            self.0.turn_changed.notify_all();
+            self.0.chunk_freed.notify_all();
         }
     }
 }
@@ -135,13 +157,16 @@ impl<R, C> Drop for StopOnPanic<'_, R, C> {
 /// Reads `input`, which begins just inside the event array at byte `position`, to its end.
 pub(super) fn stream<C: Collector>(
     input: impl Read + Send,
+    progress: Progress,
     position: u64,
     chunk_bytes: usize,
 ) -> Result<Streamed<C>, Failure> {
+    let spare_chunks = (0..rayon::current_num_threads()).map(|_| Chunk::default()).collect();
     let pipeline = Pipeline {
         chunker: Mutex::new(Chunker::new(input, position, chunk_bytes)),
-        merger: Mutex::default(),
-        turn_changed: Condvar::new(),
+        merger: Mutex::new(Merger { spare_chunks, ..Merger::default() }),
+        progress,
+        chunk_freed: Condvar::new(),
     };
     rayon::in_place_scope(|scope| {
         for _ in 1..rayon::current_num_threads() {

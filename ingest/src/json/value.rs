@@ -58,7 +58,7 @@ impl<'a> Value<'a> {
 
     /// A string's content, or another value's spelling; empty if absent or null. It may be
     /// invalid UTF-8.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self) -> Cow<'a, [u8]> {
         match self.shape {
             Shape::Escaped => Cow::Owned(unescape(self.raw)),
@@ -68,7 +68,7 @@ impl<'a> Value<'a> {
     }
 
     /// A process or thread id as text. A trace that went through a data frame has `7.0` for `7`.
-    #[inline]
+    #[inline(always)]
     pub fn id(self) -> Cow<'a, [u8]> {
         match self.raw {
             [whole @ .., b'.', b'0'] if self.is_number() => Cow::Borrowed(whole),

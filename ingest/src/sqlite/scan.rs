@@ -11,22 +11,27 @@ use super::{Cell, Database, connect};
 use crate::error::Failure;
 
 /// What a thread fetches at a time. A table of two such blocks or fewer is read on one thread.
-const BLOCK_ROWS: i64 = 1 << 14;
+const BLOCK_ROWS: i64 = 1 << 13;
 /// No row is smaller, so a table whose ids span more has holes that would make most blocks empty.
 const MIN_ROW_BYTES: u64 = 4;
 
 /// The query for those of the wanted columns that a table has.
 struct Query<const N: usize> {
     sql: String,
-    /// Where each wanted column is in a result row.
-    places: [Option<usize>; N],
-    width: usize,
+    /// For each column of a result row, its place among the wanted ones.
+    places: Vec<usize>,
 }
 
 impl<const N: usize> Query<N> {
-    #[inline]
+    #[inline(always)]
     fn cells<'a>(&self, value_at: impl Fn(usize) -> ValueRef<'a>) -> [Cell<'a>; N] {
-        self.places.map(|place| Cell(place.map_or(ValueRef::Null, &value_at)))
+        let mut cells = [Cell(ValueRef::Null); N];
+        self.places.iter().enumerate().for_each(|(column, &place)| cells[place] = Cell(value_at(column)));
+        cells
+    }
+
+    fn width(&self) -> usize {
+        self.places.len().max(1)
     }
 }
 
@@ -75,16 +80,10 @@ impl Database {
             .prepare("SELECT name FROM pragma_table_info(?1) WHERE name != ''")?
             .query_map([table], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
-        let mut selected = Vec::new();
-        let places = columns.map(|name| {
-            present.contains(name).then(|| {
-                selected.push(format!("\"{name}\""));
-                selected.len() - 1
-            })
-        });
+        let places: Vec<usize> = (0..N).filter(|&place| present.contains(columns[place])).collect();
+        let selected: Vec<String> = places.iter().map(|&place| format!("\"{}\"", columns[place])).collect();
         let list = if selected.is_empty() { "NULL".to_owned() } else { selected.join(",") };
-        let query =
-            Query { sql: format!("SELECT {list} FROM \"{table}\" NOT INDEXED"), places, width: selected.len().max(1) };
+        let query = Query { sql: format!("SELECT {list} FROM \"{table}\" NOT INDEXED"), places };
 
         let hides_row_ids = present.iter().any(|name| name.eq_ignore_ascii_case("_rowid_"));
         if let Some((uri, ids)) = self.uri.as_ref().filter(|_| !hides_row_ids).zip(self.ids_worth_sharing(table)) {
@@ -98,14 +97,22 @@ impl Database {
         Ok(())
     }
 
-    /// The table's row ids, if it has them and more threads would help.
+    /// The number of rows at most, if the table's row ids tell that without a scan; otherwise 0.
+    pub fn rows_at_most(&self, table: &str) -> usize {
+        self.dense_ids(table).map_or(0, |ids| ids.end().abs_diff(*ids.start()) as usize + 1)
+    }
+
     fn ids_worth_sharing(&self, table: &str) -> Option<RangeInclusive<i64>> {
+        let is_large = |ids: &RangeInclusive<i64>| ids.end() - ids.start() >= 2 * BLOCK_ROWS;
+        self.dense_ids(table).filter(|ids| is_large(ids) && rayon::current_num_threads() > 1)
+    }
+
+    fn dense_ids(&self, table: &str) -> Option<RangeInclusive<i64>> {
         let end = |which: &str| -> Option<i64> {
             self.connection.query_row(&format!("SELECT {which}(_rowid_) FROM \"{table}\""), [], |row| row.get(0)).ok()
         };
-        let (first, last) = (end("min")?, end("max")?);
-        let is_large = (2 * BLOCK_ROWS as u64..self.size_bytes / MIN_ROW_BYTES).contains(&last.abs_diff(first));
-        (is_large && first < last && rayon::current_num_threads() > 1).then_some(first..=last)
+        let (first, last) = self.has_table(table).then(|| end("min").zip(end("max")))??;
+        (first <= last && last.abs_diff(first) < self.size_bytes / MIN_ROW_BYTES).then_some(first..=last)
     }
 }
 
@@ -120,10 +127,10 @@ fn scan_in_parallel<const N: usize>(
         .map(|_| Ok(Fetcher { connection: connect(uri)?, values: Vec::new() }))
         .collect::<rusqlite::Result<Vec<_>>>()?;
     for first_ids in first_ids.chunks(fetchers.len()) {
-        let fetch = |(fetcher, &first_id): (&mut Fetcher, _)| fetcher.fetch(&query.sql, query.width, first_id);
+        let fetch = |(fetcher, &first_id): (&mut Fetcher, _)| fetcher.fetch(&query.sql, query.width(), first_id);
         fetchers.par_iter_mut().zip(first_ids).try_for_each(fetch)?;
         for Fetcher { values, .. } in &mut fetchers {
-            values.chunks_exact(query.width).for_each(|row| visit(query.cells(|place| (&row[place]).into())));
+            values.chunks_exact(query.width()).for_each(|row| visit(query.cells(|place| (&row[place]).into())));
             values.clear();
         }
     }

@@ -49,20 +49,26 @@ impl TableFile {
         let Some(index) = self.metadata.schema().index_of(name).ok().filter(|_| is_needed) else {
             return column.extend_with_nulls(self.row_count).map(|()| texts).ok_or_else(misfit);
         };
-        // Clones of one handle would share its position.
-        let batches =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&self.path)?, self.metadata.clone())
+        let (file, mut rows_read) = (File::open(&self.path)?, 0);
+        // Group by group, as a batch across two would have its dictionary rebuilt from every row.
+        for (group_index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
+            let null_count = group.columns().get(index).and_then(|chunk| chunk.statistics()?.null_count_opt());
+            if let Some(count) =
+                null_count.filter(|&count| count as i64 == group.num_rows() && count <= u32::MAX.into())
+            {
+                column.extend_with_nulls(count as usize).ok_or_else(misfit)?;
+                rows_read += count as usize;
+                continue;
+            }
+            let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file.try_clone()?, self.metadata.clone())
+                .with_row_groups(vec![group_index])
                 .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), [index]))
                 .with_batch_size(BATCH_ROWS);
-        let mut rows_read = 0;
-        for batch in batches.build().map_err(|error| unreadable(&self.table, error))? {
-            let batch = batch.map_err(|error| unreadable(&self.table, error))?;
-            batch
-                .columns()
-                .first()
-                .and_then(|array| column.extend(array, self.row_count, &mut texts))
-                .ok_or_else(misfit)?;
-            rows_read += batch.num_rows();
+            for batch in batches.build().map_err(|error| unreadable(&self.table, error))? {
+                let batch = batch.map_err(|error| unreadable(&self.table, error))?;
+                batch.columns().first().and_then(|array| column.extend(array, &mut texts)).ok_or_else(misfit)?;
+                rows_read += batch.num_rows();
+            }
         }
         if rows_read == self.row_count {
             Ok(texts)

@@ -15,7 +15,7 @@ use super::{MANIFEST_NAME, Manifest, VERSION, checksum, table_path};
 use crate::export::portable;
 use crate::trace::Trace;
 
-const ROW_GROUP_ROWS: usize = 1 << 19;
+const ROW_GROUP_ROWS: usize = 1 << 18;
 const ZSTD_LEVEL: i32 = 7;
 /// Columns that mostly rise, and so are stored as differences. The others repeat a few values.
 const RISING_COLUMNS: &[&str] = &["start_ns", "end_ns", "time_ns", "correlation", "external_id", "sequence_number"];
@@ -39,13 +39,14 @@ pub fn write_store(trace: &Trace, folder: &Path) -> io::Result<()> {
 fn write_table(batch: &RecordBatch, file: &File) -> Result<(), ParquetError> {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
-        .set_statistics_enabled(EnabledStatistics::None)
+        // Their null counts let the reader skip empty columns.
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_statistics_truncate_length(Some(8))
         .set_offset_index_disabled(true);
     for &column in RISING_COLUMNS {
         properties = properties
             .set_column_dictionary_enabled(column.into(), false)
-            .set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED)
-            .set_column_statistics_enabled(column.into(), EnabledStatistics::Chunk);
+            .set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED);
     }
     // Without Arrow's schema, other tools see plain strings, which they can compare across files.
     let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);

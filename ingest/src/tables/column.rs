@@ -1,12 +1,12 @@
 //! How one field of a row is stored: a vector of plain numbers and a validity bitmap.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, DictionaryArray, PrimitiveArray};
-use arrow_buffer::{ArrowNativeType, NullBuffer, NullBufferBuilder, ScalarBuffer};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, NullBufferBuilder, ScalarBuffer};
 use arrow_schema::{DataType, Field};
 
 use super::{Interner, Text};
@@ -178,17 +178,30 @@ impl<S: Scalar> Cell for Option<S> {
 
 type Native<C> = <<C as Cell>::Scalar as Scalar>::Native;
 
+/// Skips the many small steps of growing from nothing.
+const FIRST_CAPACITY: usize = 256;
+
+/// At least this many zero bytes, which all columns without a single value share.
+fn zeros(len_bytes: usize) -> Buffer {
+    static LONGEST: Mutex<Option<Buffer>> = Mutex::new(None);
+    let mut longest = LONGEST.lock().unwrap_or_else(PoisonError::into_inner);
+    longest.take_if(|zeros| zeros.len() < len_bytes);
+    longest.get_or_insert_with(|| Buffer::from_vec(vec![0u64; len_bytes.div_ceil(8)])).clone()
+}
+
 /// A column being filled. Trailing nulls are only counted, so a column that a format never
 /// fills takes no memory.
 pub struct Growing<C: Cell> {
     values: Vec<Native<C>>,
     validity: NullBufferBuilder,
     trailing_nulls: usize,
+    /// A guess at the final length. Growing copies, while room that is never written costs nothing.
+    expected_len: usize,
 }
 
 impl<C: Cell> Default for Growing<C> {
     fn default() -> Self {
-        Self { values: Vec::new(), validity: NullBufferBuilder::new(0), trailing_nulls: 0 }
+        Self { values: Vec::new(), validity: NullBufferBuilder::new(0), trailing_nulls: 0, expected_len: 0 }
     }
 }
 
@@ -205,7 +218,23 @@ impl<C: Cell> Growing<C> {
             }
             self.validity.append_non_null();
         }
+        self.make_room(1);
         self.values.push(value.encode());
+    }
+
+    #[inline(always)]
+    fn make_room(&mut self, count: usize) {
+        if self.values.capacity() - self.values.len() < count {
+            self.grow(count);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, count: usize) {
+        let hoped = self.expected_len.max(FIRST_CAPACITY).saturating_sub(self.values.len());
+        if self.values.try_reserve(hoped.max(count)).is_err() {
+            self.values.reserve(count);
+        }
     }
 
     fn store_trailing_nulls(&mut self) {
@@ -214,17 +243,14 @@ impl<C: Cell> Growing<C> {
             return;
         }
         self.validity.append_n_nulls(count);
-        if self.values.is_empty() {
-            // Fresh zeroed pages are not resident until they are written.
-            self.values = vec![Default::default(); count];
-        } else {
-            self.values.resize(self.values.len() + count, Default::default());
-        }
+        self.make_room(count);
+        self.values.resize(self.values.len() + count, Default::default());
     }
 
     pub fn append(&mut self, mut more: Self) {
         if !more.values.is_empty() {
             self.store_trailing_nulls();
+            self.make_room(more.values.len());
             self.values.extend_from_slice(&more.values);
             match more.validity.finish() {
                 Some(nulls) => self.validity.append_buffer(&nulls),
@@ -235,6 +261,11 @@ impl<C: Cell> Growing<C> {
     }
 
     pub fn freeze(mut self) -> Frozen<C> {
+        if let (true, len @ 1..) = (self.values.is_empty(), self.trailing_nulls) {
+            let zeros = zeros(len * size_of::<Native<C>>());
+            let nulls = NullBuffer::new(BooleanBuffer::new(zeros.clone(), 0, len));
+            return Frozen { values: ScalarBuffer::new(zeros, 0, len), nulls: Some(nulls) };
+        }
         self.store_trailing_nulls();
         Frozen { values: self.values.into(), nulls: self.validity.finish() }
     }
@@ -243,22 +274,23 @@ impl<C: Cell> Growing<C> {
 /// A growing column of any type.
 pub trait AnyColumn: Send {
     /// Adds the cells of a stored array, whose strings are a dictionary with `i32` keys. `None` if
-    /// they do not fit. `final_len` is the length that the column will reach.
-    fn extend(&mut self, array: &ArrayRef, final_len: usize, texts: &mut Interner) -> Option<()>;
+    /// they do not fit.
+    fn extend(&mut self, array: &ArrayRef, texts: &mut Interner) -> Option<()>;
     /// `None` if the column has no nulls.
     fn extend_with_nulls(&mut self, count: usize) -> Option<()>;
     /// Replaces each text id `n` by `new_ids[n]`.
     fn retext(&mut self, new_ids: &[Text]);
+    /// Gives a guess at the final length.
+    fn expect(&mut self, len: usize);
 }
 
 impl<C: Cell> AnyColumn for Growing<C> {
-    fn extend(&mut self, array: &ArrayRef, final_len: usize, texts: &mut Interner) -> Option<()> {
+    fn extend(&mut self, array: &ArrayRef, texts: &mut Interner) -> Option<()> {
         if array.null_count() == array.len() {
             return self.extend_with_nulls(array.len());
         }
         self.store_trailing_nulls();
-        // A length that is too large to reserve is a lie, which the caller finds out.
-        let _ = self.values.try_reserve_exact(final_len.saturating_sub(self.values.len()));
+        self.make_room(array.len());
         match array.nulls().filter(|nulls| nulls.null_count() > 0) {
             Some(_) if !C::NULLABLE => return None,
             Some(nulls) => self.validity.append_buffer(nulls),
@@ -273,6 +305,10 @@ impl<C: Cell> AnyColumn for Growing<C> {
 
     fn retext(&mut self, new_ids: &[Text]) {
         C::Scalar::retext(&mut self.values, new_ids);
+    }
+
+    fn expect(&mut self, len: usize) {
+        self.expected_len = len;
     }
 }
 

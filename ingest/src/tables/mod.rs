@@ -51,6 +51,16 @@ impl<R: Row> TableBuilder<R> {
         self.len == 0
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Gives a guess at the rows to come, so that columns grow in one step. Too high is better than too low.
+    pub fn expect_more(&mut self, count: usize) {
+        let len = self.len.saturating_add(count);
+        R::each(&mut self.columns).into_iter().for_each(|(_, column)| column.expect(len));
+    }
+
     /// Replaces each text id `n` by `new_ids[n]`.
     pub fn retext(&mut self, new_ids: &[Text]) {
         R::each(&mut self.columns).into_iter().for_each(|(_, column)| column.retext(new_ids));
@@ -58,6 +68,9 @@ impl<R: Row> TableBuilder<R> {
 
     /// Adds the rows of `more`, whose text ids `new_ids` translates into this table's.
     pub fn append(&mut self, mut more: Self, new_ids: &[Text]) {
+        if more.is_empty() {
+            return;
+        }
         more.retext(new_ids);
         R::append(&mut self.columns, more.columns);
         self.len += more.len;
@@ -65,6 +78,7 @@ impl<R: Row> TableBuilder<R> {
 
     /// Adds `count` rows, whose cells the caller must add to each of the columns.
     pub fn add_by_columns(&mut self, count: usize) -> Vec<(&'static str, &mut dyn AnyColumn)> {
+        self.expect_more(count);
         self.len += count;
         R::each(&mut self.columns)
     }
@@ -129,10 +143,7 @@ impl<R: Row> Table<R> {
     /// Every row. Columns that the caller does not look at cost nothing in an optimised build.
     #[inline(always)]
     pub fn rows(&self) -> impl ExactSizeIterator<Item = R> + Clone + '_ {
-        (0..self.len).map(
-            #[inline(always)]
-            |index| R::get(&self.columns, index),
-        )
+        Rows { table: self, indices: 0..self.len }
     }
 
     /// The table as Arrow, without a copy. The key of a dictionary column is the value's
@@ -143,3 +154,27 @@ impl<R: Row> Table<R> {
             .expect("fields and arrays come from one declaration")
     }
 }
+
+/// A mapped range would do, but its loops are not inlined, and then every column is read.
+#[derive(Clone)]
+struct Rows<'a, R: Row> {
+    table: &'a Table<R>,
+    indices: std::ops::Range<usize>,
+}
+
+impl<R: Row> Iterator for Rows<'_, R> {
+    type Item = R;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<R> {
+        let index = self.indices.next()?;
+        Some(self.table.row(index))
+    }
+
+    #[inline(always)]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.indices.size_hint()
+    }
+}
+
+impl<R: Row> ExactSizeIterator for Rows<'_, R> {}

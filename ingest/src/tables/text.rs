@@ -33,6 +33,25 @@ pub struct Interner {
     ids: HashTable<(u64, Text)>,
     hasher: RandomState,
     numbers: foldhash::HashMap<i64, Text>,
+    /// The latest short string in each slot. Most lookups are of a few ids and names, and end here.
+    recent: Box<[(ShortKey, Text); RECENT_SLOTS]>,
+}
+
+const RECENT_SLOTS: usize = 256;
+
+/// The first and last bytes of a string of up to 16, and its length: together, all of it.
+type ShortKey = (u64, u64, u8);
+
+#[inline(always)]
+fn short_key(bytes: &[u8]) -> Option<ShortKey> {
+    let (first, last) = match bytes.len() {
+        0 => (0, 0),
+        len @ 1..4 => (u64::from(bytes[0]) | u64::from(bytes[len / 2]) << 8, u64::from(bytes[len - 1])),
+        4..8 => (u32::from_le_bytes(*bytes.first_chunk()?).into(), u32::from_le_bytes(*bytes.last_chunk()?).into()),
+        8..=16 => (u64::from_le_bytes(*bytes.first_chunk()?), u64::from_le_bytes(*bytes.last_chunk()?)),
+        _ => return None,
+    };
+    Some((first, last, bytes.len() as u8))
 }
 
 impl Default for Interner {
@@ -43,8 +62,10 @@ impl Default for Interner {
             ids: HashTable::new(),
             hasher: RandomState::default(),
             numbers: foldhash::HashMap::default(),
+            // That is the key and the id of the empty string.
+            recent: Box::new([Default::default(); RECENT_SLOTS]),
         };
-        interner.intern("");
+        interner.look_up(b"");
         interner
     }
 }
@@ -55,8 +76,18 @@ impl Interner {
     }
 
     /// Invalid UTF-8 becomes U+FFFD. Only a string's first appearance pays for that check.
-    #[inline]
+    #[inline(always)]
     pub fn intern_bytes(&mut self, bytes: &[u8]) -> Text {
+        let Some(key) = short_key(bytes) else { return self.look_up(bytes) };
+        let slot = ((key.0 ^ key.1.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % RECENT_SLOTS;
+        if self.recent[slot].0 != key {
+            self.recent[slot] = (key, self.look_up(bytes));
+        }
+        self.recent[slot].1
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, bytes: &[u8]) -> Text {
         let hash = self.hasher.hash_one(bytes);
         match self.ids.find(hash, |&(_, id)| self.joined.as_bytes()[self.span(id)] == *bytes) {
             Some(&(_, id)) => id,
@@ -112,5 +143,20 @@ impl Interner {
     pub fn finish(self) -> LargeStringArray {
         let offsets = OffsetBuffer::new(self.offsets.into());
         LargeStringArray::new(offsets, Buffer::from_vec(self.joined.into_bytes()), None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_that_differ_in_one_byte_or_in_length_stay_apart() {
+        let (mut texts, mut random) = (Interner::default(), fastrand::Rng::with_seed(6));
+        for _ in 0..20_000 {
+            let text: String = (0..random.usize(0..20)).map(|_| if random.u8(..8) == 0 { 'a' } else { '\0' }).collect();
+            let id = texts.intern(&text);
+            assert_eq!(texts.get(id), text);
+        }
     }
 }

@@ -39,6 +39,9 @@ fn push(trace: &mut TraceBuilder, [start, end, device, stream, correlation, proc
 
 impl Export<'_> {
     pub(super) fn read_gpu_work(&mut self, detail: Detail) -> Result<(), Failure> {
+        let rows =
+            ["KERNEL", "MEMCPY", "MEMSET"].map(|kind| self.database.rows_at_most(&activity_table(self.database, kind)));
+        self.trace.gpu.expect_more(rows.iter().sum());
         self.read_kernels(detail)?;
         self.read_copies()?;
         self.read_memsets()?;

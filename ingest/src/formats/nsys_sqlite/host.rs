@@ -32,6 +32,7 @@ impl Export<'_> {
         let trace = &mut self.trace;
         let mut names = foldhash::HashMap::default();
         let table = activity_table(self.database, "RUNTIME");
+        trace.calls.expect_more(self.database.rows_at_most(&table));
         self.database.scan(&table, columns, |[class, start, end, thread, correlation, name]| {
             let api = match class.int() {
                 Some(BACKTRACE) => return,

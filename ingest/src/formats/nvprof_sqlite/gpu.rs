@@ -22,6 +22,9 @@ fn push(trace: &mut TraceBuilder, [start, end, device, stream, correlation]: [Ce
 
 impl Dump<'_> {
     pub(super) fn read_gpu_work(&mut self, detail: Detail) -> Result<(), Failure> {
+        let rows =
+            ["CONCURRENT_KERNEL", "MEMCPY", "MEMSET"].map(|kind| self.database.rows_at_most(&activity_table(kind)));
+        self.trace.gpu.expect_more(rows.iter().sum());
         // Timelines fill the first table, metric runs the second; the third holds kernels that
         // other kernels launched.
         for kind in ["CONCURRENT_KERNEL", "KERNEL", "CDP_KERNEL"] {

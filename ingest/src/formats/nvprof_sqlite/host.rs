@@ -26,6 +26,7 @@ impl Dump<'_> {
             let names: Vec<&str> = names.lines().collect();
             let mut interned = foldhash::HashMap::default();
             let trace = &mut self.trace;
+            trace.calls.expect_more(self.database.rows_at_most(&activity_table(kind)));
             let columns = ["cbid", "start", "end", "processId", "threadId", "correlationId"];
             self.database.scan(
                 &activity_table(kind),

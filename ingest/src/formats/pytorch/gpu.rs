@@ -3,10 +3,10 @@
 use super::Events;
 use crate::formats::cuda::{copy_direction, memory_kind_named};
 use crate::json::{Event, Value};
-use crate::tables::labels::GpuKind;
+use crate::tables::labels::{CopyDirection, GpuKind, MemoryKind};
 use crate::tables::schema::{GpuRow, MetricRow};
 
-impl Events {
+impl<const IN_FULL: bool> Events<IN_FULL> {
     pub(super) fn gpu_work(&mut self, event: &Event<'_>, kind: GpuKind) -> Option<()> {
         let (start_ns, end_ns) = event.span_ns()?;
         let name = self.text(event.name).unwrap_or_default();
@@ -18,12 +18,12 @@ impl Events {
                 b"device" | b"inDevice" => device = value.int(),
                 b"stream" => row.stream = value.int(),
                 b"correlation" => row.correlation = value.int().filter(|&id| id != 0),
-                b"External id" | b"external id" => row.external_id = value.int().filter(|&id| id != 0),
+                b"External id" | b"external id" if IN_FULL => row.external_id = value.int().filter(|&id| id != 0),
                 b"bytes" => row.bytes = value.int(),
-                b"grid" => [row.grid_x, row.grid_y, row.grid_z] = dimensions(value),
-                b"block" => [row.block_x, row.block_y, row.block_z] = dimensions(value),
-                b"registers per thread" => row.registers_per_thread = value.int(),
-                b"shared memory" => row.shared_memory_bytes = value.int(),
+                b"grid" if IN_FULL => [row.grid_x, row.grid_y, row.grid_z] = dimensions(value),
+                b"block" if IN_FULL => [row.block_x, row.block_y, row.block_z] = dimensions(value),
+                b"registers per thread" if IN_FULL => row.registers_per_thread = value.int(),
+                b"shared memory" if IN_FULL => row.shared_memory_bytes = value.int(),
                 b"Collective name" => row.collective = self.text(value),
                 b"Group size" => row.group_size = value.int(),
                 b"Process Group Name" => row.process_group = self.text(value),
@@ -36,7 +36,8 @@ impl Events {
             row.collective_bytes = collective_bytes(event);
         }
         if kind != GpuKind::Kernel {
-            describe_transfer(&event.name.text(), &mut row);
+            let route = self.routes.entry(name).or_insert_with(|| route(&event.name.text()));
+            (row.direction, row.source_memory, row.destination_memory) = *route;
         }
         self.trace.push_gpu(row, Some(event.position));
         Some(())
@@ -89,13 +90,15 @@ fn dimensions(array: Value<'_>) -> [Option<u32>; 3] {
     std::array::from_fn(|_| items.next()?.int())
 }
 
+/// The direction of a transfer, the memory that it reads and the memory that it writes.
+pub(super) type Route = (Option<CopyDirection>, Option<MemoryKind>, Option<MemoryKind>);
+
 /// Reads names such as `Memcpy HtoD (Pageable -> Device)` and `Memset (Device)`.
-fn describe_transfer(name: &str, row: &mut GpuRow) {
+fn route(name: &str) -> Route {
     let (title, memories) = name.trim_end_matches(')').split_once('(').unwrap_or((name, ""));
     let (source, destination) = memories.split_once("->").unwrap_or(("", memories));
-    row.direction = title.split(' ').find_map(|word| copy_direction(word.as_bytes()));
-    row.source_memory = memory_kind_named(source.as_bytes());
-    row.destination_memory = memory_kind_named(destination.as_bytes());
+    let direction = title.split(' ').find_map(|word| copy_direction(word.as_bytes()));
+    (direction, memory_kind_named(source.as_bytes()), memory_kind_named(destination.as_bytes()))
 }
 
 fn collective_bytes(event: &Event<'_>) -> Option<i64> {

@@ -11,7 +11,7 @@ use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
 use crate::diagnostics::{Fault, INCOMPLETE_EVENTS, UNKNOWN_EVENTS};
 use crate::json::{Collector, Document, Event, Members, Survey, Value};
-use crate::options::ReadOptions;
+use crate::options::{Detail, ReadOptions};
 use crate::tables::Text;
 use crate::tables::labels::{Api, GpuKind, RangeKind, Severity, SourceKind};
 use crate::tables::schema::DeviceRow;
@@ -52,8 +52,12 @@ fn recognises(survey: &Survey) -> bool {
     OWN_CATEGORIES.iter().any(|category| survey.has_category(category))
 }
 
-fn read(document: Document<'_>, _: &ReadOptions) -> Traces {
-    let (mut events, members, diagnostics) = document.read::<Events>()?;
+fn read(document: Document<'_>, options: &ReadOptions) -> Traces {
+    if options.detail == Detail::Everything { read_events::<true>(document) } else { read_events::<false>(document) }
+}
+
+fn read_events<const IN_FULL: bool>(document: Document<'_>) -> Traces {
+    let (mut events, members, diagnostics) = document.read::<Events<IN_FULL>>()?;
     events.fill_copy_sizes();
     let mut trace = events.trace;
     trace.diagnostics.merge(diagnostics);
@@ -88,19 +92,25 @@ fn read_metadata(members: &Members, trace: &mut TraceBuilder) {
     }
 }
 
+/// `IN_FULL` stands for [`Detail::Everything`].
 #[derive(Default)]
-struct Events {
+struct Events<const IN_FULL: bool> {
     trace: TraceBuilder,
     /// Correlation ids and sizes from ROCm's copy calls, as its copies may lack their own size.
     call_sizes: Vec<(i64, i64)>,
     /// Shapes repeat endlessly, so each spelling is compacted once.
     compacted: foldhash::HashMap<Box<[u8]>, Text>,
+    /// Likewise what the name of a copy or memset says.
+    routes: foldhash::HashMap<Text, gpu::Route>,
 }
 
-impl Events {
-    #[inline]
+impl<const IN_FULL: bool> Events<IN_FULL> {
+    #[inline(always)]
     fn text(&mut self, value: Value<'_>) -> Option<Text> {
-        value.is_known().then(|| self.trace.texts.intern_bytes(&value.id()))
+        if !value.is_known() {
+            return None;
+        }
+        Some(self.trace.texts.intern_bytes(&value.id()))
     }
 
     /// Reads an event that has a duration. `None` if it lacks something that its kind must have.
@@ -135,7 +145,7 @@ impl Events {
     }
 }
 
-impl Collector for Events {
+impl<const IN_FULL: bool> Collector for Events<IN_FULL> {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
         let outcome = match event.ph.raw() {
@@ -148,6 +158,10 @@ impl Collector for Events {
         if outcome.is_none() {
             self.trace.diagnostics.count(&INCOMPLETE_EVENTS, Some(event.position));
         }
+    }
+
+    fn expect_more_like(&mut self, sample: &Self, times: usize) {
+        self.trace.expect_more_like(&sample.trace, times);
     }
 
     fn append(&mut self, next: Self) {
