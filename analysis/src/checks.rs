@@ -130,11 +130,11 @@ fn launches(found: &mut Found, scope: &Scope<'_>) {
         );
     }
     // What was launched after the last recorded launch was still queued when the capture ended.
-    let calls = trace.calls.rows().enumerate();
-    let last_ns = calls.clone().filter_map(|(index, call)| launches.has_work(index).then_some(call.start_ns)).max();
+    let last_ns = trace.calls.pick(|index, call| launches.has_work(index).then_some(call.start_ns)).max();
     let role = scope.by_name(CallRole::of);
     let (mut all, mut bare, mut bare_graphs) = (0, 0, 0);
-    for (index, call) in calls {
+    for index in 0..trace.calls.len() {
+        let call = trace.calls.row(index);
         let role = role(call.name);
         if role.is_launch() && Some(call.start_ns) <= last_ns && call.correlation.is_some() {
             all += 1;

@@ -32,7 +32,10 @@ impl Activity {
     pub fn by_device(scope: &Scope<'_>) -> BTreeMap<i32, Activity> {
         let is_communication = scope.by_name(|name| scope.is_communication(name));
         let mut spans: BTreeMap<i32, [Vec<Span>; 3]> = BTreeMap::new();
-        for row in scope.trace.gpu.rows().filter(|row| scope.is_timeline() && scope.selection.has_device(row.device)) {
+        for row in scope.trace.gpu.rows() {
+            if !scope.is_timeline() || !scope.selection.has_device(row.device) {
+                continue;
+            }
             let [compute, communication, transfers] = spans.entry(row.device).or_default();
             let list = match row.kind {
                 GpuKind::Copy | GpuKind::Memset => transfers,

@@ -1,6 +1,6 @@
 //! Joins GPU work to the API call that launched it.
 
-use kernscope_ingest::{CallRow, Trace};
+use kernscope_ingest::{CallRow, Text, Trace};
 
 use crate::search::partition_point_near;
 use crate::units::{duration, percent, ratio};
@@ -46,6 +46,24 @@ impl CallRole {
 
 const NO_CALL: u32 = u32::MAX;
 
+/// A row of `calls` under its correlation id.
+struct Numbered {
+    process: u32,
+    id: i64,
+    row: u32,
+}
+
+impl Numbered {
+    #[inline(always)]
+    fn key(&self) -> (u32, i64) {
+        (self.process, self.id)
+    }
+}
+
+fn number(process: Option<Text>) -> u32 {
+    process.map_or(u32::MAX, Text::id)
+}
+
 /// The launch of each row of the `gpu` table. Many rows can share one, and a row can have none.
 pub(crate) struct Launches {
     call_of_row: Vec<u32>,
@@ -64,33 +82,34 @@ impl Launches {
         }
         // Ids repeat between processes.
         let has_processes = trace.gpu.rows().any(|row| row.process.is_some());
-        let key_of = |&call: &u32| {
-            let call = trace.calls.row(call as usize);
-            (call.process.filter(|_| has_processes), call.correlation)
-        };
         // Both tables are nearly in the order of their ids, so sorting is quick, and so is a search
         // from the previous find. A hash table would miss the cache on every row.
-        let mut calls: Vec<u32> = (0..trace.calls.len() as u32).collect();
-        calls.sort_by_key(key_of);
+        let mut calls = Vec::with_capacity(trace.calls.len());
+        calls.extend(trace.calls.pick(|index, call| {
+            Some(Numbered {
+                process: number(call.process.filter(|_| has_processes)),
+                id: call.correlation?,
+                row: index as u32,
+            })
+        }));
+        calls.sort_by_key(Numbered::key);
         let mut place = 0;
-        links.call_of_row.reserve(trace.gpu.len());
-        for row in trace.gpu.rows() {
-            let (key, mut launch) = ((row.process, row.correlation), NO_CALL);
-            if row.correlation.is_some() {
-                place = partition_point_near(&calls, place, |call| key_of(call) < key);
-                if let Some(first) = calls.get(place).filter(|call| key_of(call) == key) {
-                    if !links.has_work[*first as usize] {
-                        let count = calls[place..].iter().take_while(|call| key_of(call) == key).count();
-                        let same_id = &mut calls[place..place + count];
-                        // Of nested calls with one id, the outer one is the launch.
-                        same_id.sort_by_key(|&call| trace.calls.row(call as usize).start_ns);
-                        same_id.iter().for_each(|&call| links.has_work[call as usize] = true);
-                    }
-                    launch = calls[place];
-                }
+        let mut launch_of = |key| {
+            place = partition_point_near(&calls, place, |call| call.key() < key);
+            if !links.has_work[calls.get(place).filter(|first| first.key() == key)?.row as usize] {
+                let count = calls[place..].iter().take_while(|call| call.key() == key).count();
+                let same_id = &mut calls[place..place + count];
+                // Of nested calls with one id, the outer one is the launch.
+                same_id.sort_by_key(|call| trace.calls.row(call.row as usize).start_ns);
+                same_id.iter().for_each(|call| links.has_work[call.row as usize] = true);
             }
-            links.call_of_row.push(launch);
-        }
+            Some(calls[place].row)
+        };
+        links.call_of_row = trace
+            .gpu
+            .rows()
+            .map(|row| row.correlation.and_then(|id| launch_of((number(row.process), id))).unwrap_or(NO_CALL))
+            .collect();
         links.clock_mismatch = links.compare_clocks(trace);
         links
     }
@@ -103,7 +122,7 @@ impl Launches {
 
     #[inline(always)]
     pub fn call(&self, trace: &Trace, gpu_row: usize) -> Option<CallRow> {
-        self.call_index(gpu_row).map(|call| trace.calls.row(call))
+        Some(trace.calls.row(self.call_index(gpu_row)?))
     }
 
     /// Whether any GPU work carries the id of this row of `calls`.
@@ -113,8 +132,8 @@ impl Launches {
 
     fn compare_clocks(&self, trace: &Trace) -> Option<String> {
         let (mut linked, mut early, mut worst_lead_ns, mut shortest_wait_ns) = (0, 0, 0, i64::MAX);
-        for (index, row) in trace.gpu.rows().enumerate() {
-            let Some(call) = self.call(trace, index) else { continue };
+        for index in 0..trace.gpu.len() {
+            let (row, Some(call)) = (trace.gpu.row(index), self.call(trace, index)) else { continue };
             let lead_ns = call.start_ns - row.start_ns;
             linked += 1;
             early += i64::from(lead_ns > CLOCK_TOLERANCE_NS);

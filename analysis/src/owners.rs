@@ -78,8 +78,10 @@ pub(crate) fn autograd_lanes(scope: &Scope<'_>) -> HashSet<Lane> {
 /// The thread that drives each process: the one with steps, or else with the most annotated time.
 pub(crate) fn main_lanes(scope: &Scope<'_>) -> HashMap<Option<kernscope_ingest::Text>, Lane> {
     let mut weights: HashMap<Lane, (usize, i64)> = HashMap::default();
-    for range in scope.trace.ranges.rows().filter(|range| matches!(range.kind, RangeKind::Annotation | RangeKind::Step))
-    {
+    for range in scope.trace.ranges.rows() {
+        if !matches!(range.kind, RangeKind::Annotation | RangeKind::Step) {
+            continue;
+        }
         let (steps, annotated_ns) = weights.entry((range.process, range.thread)).or_default();
         *steps += usize::from(range.kind == RangeKind::Step);
         *annotated_ns += range.end_ns - range.start_ns;

@@ -238,14 +238,8 @@ impl<'a> Scope<'a> {
         let trace = self.trace;
         let wanted: Vec<bool> =
             (0..trace.text_count() as u32).map(|id| is_wanted(trace.text(Text::from_id(id)))).collect();
-        let mut indices = Vec::new();
-        if wanted.contains(&true) {
-            for (index, range) in trace.ranges.rows().enumerate() {
-                if wanted[range.name.id() as usize] {
-                    indices.push(index);
-                }
-            }
-        }
+        let named = trace.ranges.pick(|index, range| wanted[range.name.id() as usize].then_some(index));
+        let indices: Vec<usize> = if wanted.contains(&true) { named.collect() } else { Vec::new() };
         indices.into_iter().map(|index| trace.ranges.row(index))
     }
 

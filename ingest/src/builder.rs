@@ -59,7 +59,7 @@ impl TraceBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_call(&mut self, row: CallRow, position: Option<u64>) {
         if is_lost(row.start_ns, row.end_ns) {
             self.diagnostics.count(&diagnostics::LOST_RECORDS, position);
@@ -68,7 +68,7 @@ impl TraceBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_range(&mut self, row: RangeRow, position: Option<u64>) {
         if is_lost(row.start_ns, row.end_ns) {
             self.diagnostics.count(&diagnostics::UNFINISHED_RANGES, position);
@@ -121,7 +121,7 @@ impl TraceBuilder {
     pub fn finish(mut self, strict: bool) -> Result<Trace, Failure> {
         self.demangle_kernel_names()?;
         let gpu = std::mem::take(&mut self.gpu).finish(&no_texts());
-        for kernel in overruns::find(gpu.rows()) {
+        for kernel in overruns::find(&gpu) {
             self.diagnostics.count_example(&overruns::STREAM_OVERRUNS, None, self.texts.get(kernel.name));
         }
         let mut diagnostics = TableBuilder::default();

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use crate::diagnostics::Fault;
+use crate::tables::Table;
 use crate::tables::labels::{GpuKind, Severity};
 use crate::tables::schema::GpuRow;
 
@@ -19,20 +20,24 @@ const MIN_OVERRUN_NS: i64 = 10_000_000;
 
 /// The kernels that outlast a later one of their stream by [`MIN_OVERRUN_NS`]. The nodes of one
 /// graph launch may run side by side under one stream's number, so they are not compared.
-pub(crate) fn find(rows: impl Iterator<Item = GpuRow> + Clone) -> Vec<GpuRow> {
-    let kernels = rows.filter(|row| row.kind == GpuKind::Kernel && row.stream.is_some());
+pub(crate) fn find(gpu: &Table<GpuRow>) -> Vec<GpuRow> {
+    let is_kernel = |row: &GpuRow| row.kind == GpuKind::Kernel && row.stream.is_some();
     let stream = |row: &GpuRow| (row.process, row.device, row.stream);
     // Few kernels are long enough to be suspects; with each goes the earliest end that follows it.
     let mut suspects: HashMap<_, Vec<(GpuRow, i64)>> = HashMap::default();
-    for row in kernels.clone().filter(|row| row.end_ns - row.start_ns >= MIN_OVERRUN_NS) {
+    for index in
+        gpu.pick(|index, row| (is_kernel(&row) && row.end_ns - row.start_ns >= MIN_OVERRUN_NS).then_some(index))
+    {
+        let row = gpu.row(index);
         suspects.entry(stream(&row)).or_default().push((row, i64::MAX));
     }
     if suspects.is_empty() {
         return Vec::new();
     }
     suspects.values_mut().for_each(|suspects| suspects.sort_by_key(|(row, _)| row.start_ns));
-    for later in kernels {
-        if let Some(suspects) = suspects.get_mut(&stream(&later))
+    for later in gpu.rows() {
+        if is_kernel(&later)
+            && let Some(suspects) = suspects.get_mut(&stream(&later))
             && let Some(index) = suspects.partition_point(|(row, _)| row.start_ns < later.start_ns).checked_sub(1)
             && let (row, earliest_end_ns) = &mut suspects[index]
             && (row.correlation.is_none() || row.correlation != later.correlation)

@@ -1,6 +1,6 @@
 //! Measures what each GPU lost time to.
 
-use kernscope_ingest::{GpuKind, MemoryKind};
+use kernscope_ingest::{GpuKind, GpuRow, MemoryKind};
 use serde::{Deserialize, Serialize};
 
 use crate::devices::{Activity, DeviceUse};
@@ -42,6 +42,14 @@ fn is_plain_fp32(kernel: &str) -> bool {
         && matches!(KernelClass::of(kernel), KernelClass::Gemm | KernelClass::Convolution)
 }
 
+fn union_of(scope: &Scope<'_>, device: i32, is_wanted: impl Fn(&GpuRow) -> bool) -> IntervalSet {
+    scope
+        .trace
+        .gpu
+        .pick(|_, row| (row.device == device && is_wanted(&row)).then(|| Span::new(row.start_ns, row.end_ns)))
+        .collect()
+}
+
 impl Losses {
     /// The `window` is asked for late, as another thread may still be finding the steps.
     pub(crate) fn of(scope: &Scope<'_>, window: impl FnOnce() -> Option<Span>) -> Vec<Self> {
@@ -52,8 +60,13 @@ impl Losses {
             return vec![Self { window_ns: window.length_ns(), input_ns, ..Self::default() }];
         }
         let role = scope.by_name(CallRole::of);
-        let waits = scope.trace.calls.rows().filter(|call| role(call.name) == CallRole::Synchronisation);
-        let synchronising: IntervalSet = waits.map(|call| Span::new(call.start_ns, call.end_ns)).collect();
+        let synchronising: IntervalSet = scope
+            .trace
+            .calls
+            .pick(|_, call| {
+                (role(call.name) == CallRole::Synchronisation).then(|| Span::new(call.start_ns, call.end_ns))
+            })
+            .collect();
         let devices = scope.activity().iter().filter(|(_, activity)| activity.ran_kernel);
         let losses = |(&device, activity)| {
             let mut losses = Self::while_busy(scope, device, activity, window);
@@ -64,17 +77,15 @@ impl Losses {
     }
 
     fn while_busy(scope: &Scope<'_>, device: i32, activity: &Activity, window: Span) -> Self {
-        let rows = scope.trace.gpu.rows().filter(|row| row.device == device);
-        let pageable = rows.clone().filter(|row| {
+        let is_pageable = |row: &GpuRow| {
             row.kind == GpuKind::Copy
                 && [row.source_memory, row.destination_memory].contains(&Some(MemoryKind::Pageable))
-        });
-        let pageable: IntervalSet = pageable.map(|row| Span::new(row.start_ns, row.end_ns)).collect();
+        };
         let generation = scope.trace.devices.rows().find(|row| row.device == device).and_then(|row| row.compute_major);
         let is_plain =
             scope.by_name(|kernel| generation >= Some(FIRST_TENSOR_CORE_GENERATION) && is_plain_fp32(kernel));
-        let plain: IntervalSet =
-            rows.filter(|row| is_plain(row.name)).map(|row| Span::new(row.start_ns, row.end_ns)).collect();
+        let (pageable, plain) =
+            (union_of(scope, device, is_pageable), union_of(scope, device, |row| is_plain(row.name)));
         Self {
             has_gpu: true,
             window_ns: window.length_ns(),

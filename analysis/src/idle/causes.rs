@@ -62,11 +62,15 @@ pub(crate) struct Gaps(Vec<Gap>);
 
 impl Gaps {
     pub fn of(scope: &Scope<'_>, device: i32) -> Self {
-        let rows = scope.trace.gpu.rows().zip(0..).filter(|(row, _)| row.device == device);
-        let mut work: Vec<(Span, u32)> =
-            rows.map(|(row, index)| (Span::new(row.start_ns, row.end_ns), index)).collect();
+        let mut work = Vec::with_capacity(scope.trace.gpu.len());
+        work.extend(
+            scope
+                .trace
+                .gpu
+                .pick(|index, row| (row.device == device).then(|| (Span::new(row.start_ns, row.end_ns), index as u32))),
+        );
         work.sort_by_key(|(span, _)| span.start_ns);
-        let mut gaps = Vec::new();
+        let mut gaps = Vec::with_capacity(work.len() + 1);
         let mut idle_since_ns = i64::MIN;
         for (span, row) in work {
             if span.start_ns > idle_since_ns {
@@ -97,7 +101,7 @@ impl<'s> Host<'s> {
     pub fn of_waits(scope: &'s Scope<'s>) -> Self {
         let role = scope.by_name(CallRole::of);
         let loading = scope.ranges_named(is_input_wait).map(|range| on_lane(range, Cause::Input));
-        let blocking = scope.trace.calls.rows().filter_map(|call| {
+        let blocking = scope.trace.calls.pick(|_, call| {
             let cause = match role(call.name) {
                 CallRole::Synchronisation | CallRole::Copy => Cause::Synchronisation(call.name),
                 CallRole::Allocation => Cause::Allocation(call.name),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kernscope_ingest::{GpuKind, Text};
+use kernscope_ingest::{GpuKind, GpuRow, Text};
 use serde::{Deserialize, Serialize};
 
 use crate::intervals::Span;
@@ -37,11 +37,9 @@ impl Collectives {
         let trace = scope.trace;
         let is_communication = scope.by_name(|name| scope.is_communication(name));
         let mut by_ids: BTreeMap<_, Vec<Launch>> = BTreeMap::new();
-        for row in trace
-            .gpu
-            .rows()
-            .filter(|row| row.kind == GpuKind::Kernel && row.device == device && is_communication(row.name))
-        {
+        let is_wanted = |row: GpuRow| row.kind == GpuKind::Kernel && row.device == device && is_communication(row.name);
+        for index in trace.gpu.pick(|index, row| is_wanted(row).then_some(index)) {
+            let row = trace.gpu.row(index);
             by_ids.entry((row.process_group, row.collective, row.name, row.group_size)).or_default().push(Launch {
                 span: Span::new(row.start_ns, row.end_ns).shifted(trace.source.clock_origin_ns.unwrap_or(0)),
                 bytes: row.collective_bytes,

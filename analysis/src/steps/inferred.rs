@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use kernscope_ingest::{GpuKind, Text};
+use kernscope_ingest::{GpuKind, GpuRow, Text};
 
 use super::Step;
 use crate::intervals::Span;
@@ -36,14 +36,19 @@ struct Launch {
 /// The kernels of the stream that has most. Between streams, order varies from step to step.
 fn main_sequence(scope: &Scope<'_>) -> (i32, Vec<Launch>) {
     let is_kernel = |kind| matches!(kind, GpuKind::Kernel | GpuKind::Graph);
-    let kernels = scope.trace.gpu.rows().filter(|row| is_kernel(row.kind) && scope.selection.has_device(row.device));
+    let lane_of = |row: &GpuRow| {
+        (is_kernel(row.kind) && scope.selection.has_device(row.device)).then_some((row.device, row.process, row.stream))
+    };
     let mut counts = BTreeMap::new();
-    kernels.clone().for_each(|row| *counts.entry((row.device, row.process, row.stream)).or_insert(0usize) += 1);
+    scope.trace.gpu.pick(|_, row| lane_of(&row)).for_each(|lane| *counts.entry(lane).or_insert(0usize) += 1);
     let Some((&lane, _)) = counts.iter().rev().max_by_key(|&(_, count)| count) else { return (0, Vec::new()) };
-    let on_lane = kernels.filter(|row| (row.device, row.process, row.stream) == lane);
-    let mut sequence: Vec<_> = on_lane
-        .map(|row| Launch { span: Span::new(row.start_ns, row.end_ns), name: row.name, correlation: row.correlation })
-        .collect();
+    let launch = |row: GpuRow| Launch {
+        span: Span::new(row.start_ns, row.end_ns),
+        name: row.name,
+        correlation: row.correlation,
+    };
+    let mut sequence: Vec<_> =
+        scope.trace.gpu.pick(|_, row| (lane_of(&row) == Some(lane)).then(|| launch(row))).collect();
     sequence.sort_by_key(|launch| launch.span);
     (lane.0, sequence)
 }
@@ -169,9 +174,10 @@ pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
         Step { number, time, ..Step::default() }
     };
     let mut steps: Vec<Step> = ends.into_iter().zip(0..).map(&mut step).collect();
-    for (index, row) in scope.trace.gpu.rows().enumerate().filter(|(_, row)| row.device == device) {
-        let owner = steps.partition_point(|step| step.time.end_ns <= row.start_ns);
-        if let Some(step) = steps.get_mut(owner).filter(|step| step.time.start_ns <= row.start_ns) {
+    for (index, start_ns) in scope.trace.gpu.pick(|index, row| (row.device == device).then_some((index, row.start_ns)))
+    {
+        let owner = steps.partition_point(|step| step.time.end_ns <= start_ns);
+        if let Some(step) = steps.get_mut(owner).filter(|step| step.time.start_ns <= start_ns) {
             step.work.push(index as u32);
         }
     }

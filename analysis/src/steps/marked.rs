@@ -27,10 +27,9 @@ static USUAL_NAMES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 const STUB_SHARE: f64 = 0.1;
 
 fn markers(scope: &Scope<'_>) -> Vec<RangeRow> {
-    let ranges = scope.trace.ranges.rows();
+    let ranges = &scope.trace.ranges;
     let named = |pattern: &Regex, kinds: &[RangeKind]| -> Vec<RangeRow> {
-        let is_marker = scope.by_name(|name| pattern.is_match(name));
-        ranges.clone().filter(|range| kinds.contains(&range.kind) && is_marker(range.name)).collect()
+        scope.ranges_named(|name| pattern.is_match(name)).filter(|range| kinds.contains(&range.kind)).collect()
     };
     if let Some(pattern) = &scope.selection.step_marker {
         let found = named(pattern, RangeKind::ALL);
@@ -42,8 +41,9 @@ fn markers(scope: &Scope<'_>) -> Vec<RangeRow> {
         }
         return found;
     }
-    let mut found: Vec<RangeRow> = ranges.clone().filter(|range| range.kind == RangeKind::Step).collect();
-    if found.is_empty() && ranges.clone().any(|range| range.kind == RangeKind::Annotation) {
+    let marked = ranges.pick(|index, range| (range.kind == RangeKind::Step).then_some(index));
+    let mut found: Vec<RangeRow> = marked.map(|index| ranges.row(index)).collect();
+    if found.is_empty() && ranges.rows().any(|range| range.kind == RangeKind::Annotation) {
         found = USUAL_NAMES
             .iter()
             .map(|pattern| named(pattern, &[RangeKind::Annotation]))
@@ -116,8 +116,8 @@ pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
     };
     let has_launches = (0..trace.gpu.len()).any(|row| launches.call_index(row).is_some());
     let mut unowned = Vec::new();
-    for (index, row) in trace.gpu.rows().enumerate() {
-        let call = launches.call(trace, index);
+    for index in 0..trace.gpu.len() {
+        let (row, call) = (trace.gpu.row(index), launches.call(trace, index));
         if call.is_some_and(|call| row.process.is_some() && call.process != first.process) {
             continue;
         }
@@ -141,8 +141,11 @@ pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
 /// A step is complete when its range and its GPU work have both ended.
 fn set_times(scope: &Scope<'_>, steps: &mut [Step], unowned: &[Span]) {
     let gpu_span = |step: &Step| {
-        let rows = step.work.iter().map(|&row| scope.trace.gpu.row(row as usize));
-        rows.map(|row| Span::new(row.start_ns, row.end_ns)).reduce(Span::hull)
+        let span = |&row: &u32| {
+            let row = scope.trace.gpu.row(row as usize);
+            Span::new(row.start_ns, row.end_ns)
+        };
+        step.work.iter().map(span).reduce(Span::hull)
     };
     let first_work_ns = steps.iter().find_map(gpu_span).map(|span| span.start_ns);
     // With clocks that disagree, only the GPU's is used.

@@ -1,5 +1,7 @@
 //! Tells warm-up and autotuning from the steady steps after them.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 use kernscope_ingest::Text;
 
@@ -30,20 +32,20 @@ pub(super) fn warm_up_count(times: &[i64], from: usize) -> (usize, f64) {
 
 /// The index of the last step of the first half that was still trying out algorithms.
 fn last_tuning_step(scope: &Scope<'_>, steps: &[Step]) -> Option<usize> {
-    let rows = |step: &Step| {
-        step.work
-            .iter()
-            .map(|&row| scope.trace.gpu.row(row as usize))
-            .map(|row| (row.name, row.end_ns - row.start_ns))
-            .collect::<Vec<_>>()
+    let name_and_ns = |&row: &u32| {
+        let row = scope.trace.gpu.row(row as usize);
+        (row.name, row.end_ns - row.start_ns)
     };
     let (early, later) = steps.split_at(steps.len() / 2);
-    let usual: HashSet<Text> = later.iter().flat_map(rows).map(|(name, _)| name).collect();
     let most_work = later.iter().map(|step| step.work.len()).max()?;
+    let usual = LazyCell::new(|| {
+        later.iter().flat_map(|step| &step.work).map(|row| name_and_ns(row).0).collect::<HashSet<Text>>()
+    });
     // Varying shapes pick other kernels too, but not more of them.
     let is_tuning = |step: &Step| {
-        let tried_ns: i64 = rows(step).into_iter().filter(|(name, _)| !usual.contains(name)).map(|(_, ns)| ns).sum();
-        step.work.len() > most_work && tried_ns as f64 > TUNING_SHARE * step.time.length_ns() as f64
+        let tried = step.work.iter().map(name_and_ns).filter(|(name, _)| !usual.contains(name));
+        step.work.len() > most_work
+            && tried.map(|(_, ns)| ns).sum::<i64>() as f64 > TUNING_SHARE * step.time.length_ns() as f64
     };
     early.iter().rposition(is_tuning)
 }

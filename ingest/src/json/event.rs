@@ -44,7 +44,7 @@ impl<'a> Event<'a> {
     }
 
     /// Start and end in nanoseconds, of an event that has both `ts` and `dur`.
-    #[inline]
+    #[inline(always)]
     pub fn span_ns(&self) -> Option<(i64, i64)> {
         let start_ns = self.ts.micros_as_ns()?;
         Some((start_ns, start_ns.checked_add(self.dur.micros_as_ns()?)?))

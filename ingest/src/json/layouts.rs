@@ -3,13 +3,14 @@
 //! A writer prints its events from a few templates, so the text between two values (keys, commas
 //! and white space) repeats byte for byte. Comparing that text at once is much quicker than
 //! parsing it. The layouts seen so far form a tree; an event that leaves it is parsed in full,
-//! and adds a branch. Values are scanned by the same code either way, so the result is the same.
+//! and adds a branch. The result is the same either way.
 
 use wide::bytemuck::cast;
 use wide::i8x16;
 
-use super::event::{ARGS, Event, Scanned, place_of};
+use super::event::{ARGS, Args, Event, Scanned, place_of};
 use super::scan::{Scanner, Stop};
+use super::value::Value;
 
 const PIECE_BYTES: usize = 32;
 /// These bound the work that a file without templates can cause.
@@ -27,6 +28,22 @@ enum Then<'a> {
     IgnoredValue,
     MoreText,
     End,
+}
+
+impl<'a> Then<'a> {
+    #[inline(never)]
+    fn value(self, scanner: &mut Scanner<'a>) -> Option<Value<'a>> {
+        scanner.value(if let Self::Arg(_) = self { 2 } else { 1 }).ok()
+    }
+
+    #[inline(always)]
+    fn keep(self, value: Value<'a>, members: &mut [&mut Value<'a>; 8], args: &mut Args<'a>) {
+        match self {
+            Self::Member(place) => *members[usize::from(place) % members.len()] = value,
+            Self::Arg(key) => args.push((key, value)),
+            _ => {}
+        }
+    }
 }
 
 struct Piece<'a> {
@@ -80,7 +97,7 @@ impl<'a> Layouts<'a> {
 
     #[inline(always)]
     fn follow(&self, event: &mut Event<'a>, mut scanner: Scanner<'a>) -> Option<Scanner<'a>> {
-        let (members, args) = event.reset();
+        let (mut members, args) = event.reset();
         let mut piece = self.pieces.first()?;
         loop {
             let ahead: [u8; PIECE_BYTES] = *scanner.bytes.get(scanner.at..)?.first_chunk()?;
@@ -88,12 +105,14 @@ impl<'a> Layouts<'a> {
                 piece = self.pieces.get(piece.alternative as usize)?;
             }
             scanner.at += piece.len as usize;
-            match piece.then {
-                Then::Member(place) => *members[usize::from(place) % members.len()] = scanner.value(1).ok()?,
-                Then::Arg(key) => args.push((key, scanner.value(2).ok()?)),
-                Then::IgnoredValue => _ = scanner.value(1).ok()?,
-                Then::MoreText => {}
-                Then::End => return Some(scanner),
+            if let Then::Member(_) | Then::Arg(_) | Then::IgnoredValue = piece.then {
+                // The next piece checks how a plain value ends.
+                match scanner.plain_value() {
+                    Some(value) => piece.then.keep(value, &mut members, args),
+                    None => piece.then.keep(scanner.on_a_copy(|copy| piece.then.value(copy))?, &mut members, args),
+                }
+            } else if piece.then == Then::End {
+                return Some(scanner);
             }
             piece = self.pieces.get(piece.next as usize)?;
         }

@@ -140,6 +140,26 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// A plain string or unsigned number that begins right here. The caller must check that a
+    /// comma, a bracket or white space follows it.
+    #[inline(always)]
+    pub fn plain_value(&mut self) -> Option<Value<'a>> {
+        let start = self.at;
+        let first = *self.bytes.get(start)?;
+        if first == b'"' {
+            let end = self.next_special(start + 1);
+            let (b'"', content) = self.bytes.get(start + 1..=end)?.split_last()? else { return None };
+            self.at = end + 1;
+            Some(Value::new(content, Shape::Verbatim))
+        } else if first.is_ascii_digit() {
+            let number = self.bytes.get(start..self.end_of_digits(start))?;
+            self.at += number.len();
+            Some(Value::new(number, Shape::Number))
+        } else {
+            None
+        }
+    }
+
     /// For a step that is not inlined. Lending it the scanner itself would keep that out of registers.
     #[inline(always)]
     pub fn on_a_copy<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
@@ -202,11 +222,15 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn number(&mut self) -> Result<Value<'a>, Stop> {
-        let start = self.at;
-        let end = find(self.bytes, start, |block| {
+    fn end_of_digits(&self, from: usize) -> usize {
+        find(self.bytes, from, |block| {
             (block.simd_lt(each(b'0')) | block.simd_gt(each(b'9'))) & !block.simd_eq(each(b'.'))
-        });
+        })
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Result<Value<'a>, Stop> {
+        let (start, end) = (self.at, self.end_of_digits(self.at));
         if !self.bytes.get(end).is_some_and(|&byte| ends_token(byte)) {
             return self.on_a_copy(Self::word);
         }

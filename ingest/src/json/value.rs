@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use super::decimal::scaled;
 use super::scan::{Scanner, is_space};
 
+/// As wide as its neighbours in a [`Value`]: loading a word just after storing one byte of it stalls the processor.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(usize)]
 pub(super) enum Shape {
     /// The member is not there.
     #[default]
@@ -94,7 +96,7 @@ impl<'a> Value<'a> {
     }
 
     /// A number of microseconds, as nanoseconds.
-    #[inline]
+    #[inline(always)]
     pub fn micros_as_ns(self) -> Option<i64> {
         scaled(self.raw, 3)
     }

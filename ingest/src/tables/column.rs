@@ -22,8 +22,9 @@ pub(super) fn read_dictionary<N: Copy + Default>(
     let mut parsed = vec![None; strings.len()];
     let first = values.len();
     values.resize(first + keys.len(), N::default());
+    let nulls = keys.nulls().filter(|nulls| nulls.null_count() > 0);
     for (index, (value, &key)) in values[first..].iter_mut().zip(keys.values()).enumerate() {
-        if keys.is_valid(index) {
+        if nulls.is_none_or(|nulls| nulls.is_valid(index)) {
             *value = match parsed.get_mut(key as usize)? {
                 Some(known) => *known,
                 unknown => *unknown.insert(parse(strings.value(key as usize))?),

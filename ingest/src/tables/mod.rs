@@ -41,7 +41,7 @@ pub(crate) struct TableBuilder<R: Row> {
 }
 
 impl<R: Row> TableBuilder<R> {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, row: R) {
         row.push(&mut self.columns);
         self.len += 1;
@@ -144,6 +144,13 @@ impl<R: Row> Table<R> {
     #[inline(always)]
     pub fn rows(&self) -> impl ExactSizeIterator<Item = R> + Clone + '_ {
         Rows { table: self, indices: 0..self.len }
+    }
+
+    /// What `wanted` takes from each row and its index. For a hot pass, this beats `filter` or
+    /// `enumerate` on [`rows`](Self::rows), which hand on whole rows and so read every column.
+    #[inline(always)]
+    pub fn pick<T>(&self, mut wanted: impl FnMut(usize, R) -> Option<T>) -> impl Iterator<Item = T> {
+        (0..self.len).filter_map(move |index| wanted(index, self.row(index)))
     }
 
     /// The table as Arrow, without a copy. The key of a dictionary column is the value's

@@ -36,7 +36,7 @@ macro_rules! table {
                 fn fields() -> Vec<Field> {
                     vec![$(<$Cell>::field(stringify!($column), concat!($($column_doc),+)),)+]
                 }
-                #[inline]
+                #[inline(always)]
                 fn push(self, columns: &mut GrowingColumns) {
                     $(columns.$column.push(self.$column);)+
                 }
