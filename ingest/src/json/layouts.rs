@@ -5,6 +5,8 @@
 //! parsing it. The layouts seen so far form a tree; an event that leaves it is parsed in full,
 //! and adds a branch. The result is the same either way.
 
+use std::cell::Cell;
+
 use wide::bytemuck::cast;
 use wide::i8x16;
 
@@ -50,7 +52,9 @@ struct Piece<'a> {
     text: [i8x16; 2],
     /// A bit for each byte of `text` that counts.
     mask: u32,
-    len: u32,
+    len: u8,
+    /// The length of the value that followed last time.
+    value_len: Cell<u8>,
     then: Then<'a>,
     /// The first of the pieces that have followed this one.
     next: u32,
@@ -63,7 +67,15 @@ impl<'a> Piece<'a> {
         let mut padded = [0; PIECE_BYTES];
         padded[..text.len()].copy_from_slice(text);
         let mask = ((1u64 << text.len()) - 1) as u32;
-        Self { text: cast(padded), mask, len: text.len() as u32, then, next: NONE, alternative: NONE }
+        Self {
+            text: cast(padded),
+            mask,
+            len: text.len() as u8,
+            value_len: Cell::new(0),
+            then,
+            next: NONE,
+            alternative: NONE,
+        }
     }
 
     #[inline(always)]
@@ -83,8 +95,8 @@ impl<'a> Layouts<'a> {
     /// Does what [`Event::scan`] does.
     #[inline(always)]
     pub fn scan(&mut self, event: &mut Event<'a>, scanner: &mut Scanner<'a>) -> Result<Scanned, Stop> {
-        if let Some(after) = self.follow(event, *scanner) {
-            *scanner = after;
+        if let Some(after) = self.follow(event, scanner) {
+            (scanner.at, scanner.repairs) = after;
             return Ok(Scanned::Event);
         }
         let start = *scanner;
@@ -95,8 +107,9 @@ impl<'a> Layouts<'a> {
         Ok(scanned)
     }
 
-    #[inline(always)]
-    fn follow(&self, event: &mut Event<'a>, mut scanner: Scanner<'a>) -> Option<Scanner<'a>> {
+    #[inline(never)]
+    fn follow(&self, event: &mut Event<'a>, start: &Scanner<'a>) -> Option<(usize, u64)> {
+        let mut scanner = *start;
         let (mut members, args) = event.reset();
         let mut piece = self.pieces.first()?;
         loop {
@@ -104,15 +117,15 @@ impl<'a> Layouts<'a> {
             while !piece.begins(cast(ahead)) {
                 piece = self.pieces.get(piece.alternative as usize)?;
             }
-            scanner.at += piece.len as usize;
+            scanner.at += usize::from(piece.len);
             if let Then::Member(_) | Then::Arg(_) | Then::IgnoredValue = piece.then {
                 // The next piece checks how a plain value ends.
-                match scanner.plain_value() {
+                match scanner.plain_value(&piece.value_len) {
                     Some(value) => piece.then.keep(value, &mut members, args),
                     None => piece.then.keep(scanner.on_a_copy(|copy| piece.then.value(copy))?, &mut members, args),
                 }
             } else if piece.then == Then::End {
-                return Some(scanner);
+                return Some((scanner.at, scanner.repairs));
             }
             piece = self.pieces.get(piece.next as usize)?;
         }
@@ -224,7 +237,7 @@ mod tests {
             for bytes in events {
                 let (mut quick, mut full) = (Event::default(), Event::default());
                 let (mut ours, mut theirs) = (Scanner::new(bytes, 0), Scanner::new(bytes, 0));
-                followed += usize::from(layouts.follow(&mut quick, ours).is_some());
+                followed += usize::from(layouts.follow(&mut quick, &ours).is_some());
                 assert!(layouts.scan(&mut quick, &mut ours) == full.scan(&mut theirs));
                 assert_eq!(
                     (format!("{quick:?}"), ours.at, ours.repairs),

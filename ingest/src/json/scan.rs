@@ -1,5 +1,7 @@
 //! Finds where JSON values begin and end, sixteen bytes at a time.
 
+use std::cell::Cell;
+
 use wide::bytemuck::cast;
 use wide::i8x16;
 
@@ -39,6 +41,17 @@ fn ends_token(byte: u8) -> bool {
 #[inline(always)]
 fn each(byte: u8) -> i8x16 {
     i8x16::splat(byte as i8)
+}
+
+/// Quotes, backslashes, control characters and bytes beyond ASCII.
+#[inline(always)]
+fn special(block: i8x16) -> i8x16 {
+    block.simd_eq(each(b'"')) | block.simd_eq(each(b'\\')) | block.simd_lt(each(b' '))
+}
+
+#[inline(always)]
+fn beyond_digits(block: i8x16) -> i8x16 {
+    (block.simd_lt(each(b'0')) | block.simd_gt(each(b'9'))) & !block.simd_eq(each(b'.'))
 }
 
 /// The first index from `at` whose byte `wanted` selects, or the length of `bytes`. Lanes are
@@ -142,17 +155,37 @@ impl<'a> Scanner<'a> {
 
     /// A plain string or unsigned number that begins right here. The caller must check that a
     /// comma, a bracket or white space follows it.
+    ///
+    /// `usual_len` is the length of the previous value in this place. Where it holds again, the
+    /// processor runs ahead on that guess, instead of waiting to learn where the value ends.
     #[inline(always)]
-    pub fn plain_value(&mut self) -> Option<Value<'a>> {
-        let start = self.at;
-        let first = *self.bytes.get(start)?;
-        if first == b'"' {
-            let end = self.next_special(start + 1);
-            let (b'"', content) = self.bytes.get(start + 1..=end)?.split_last()? else { return None };
-            self.at = end + 1;
+    pub fn plain_value(&mut self, usual_len: &Cell<u8>) -> Option<Value<'a>> {
+        let ahead: &'a [u8; 1 + 2 * LANES] = self.bytes.get(self.at..)?.first_chunk()?;
+        let guess = usize::from(usual_len.get()) % (2 * LANES);
+        let first_stop_is_guess = |blocks: &[u8; 2 * LANES], stops: fn(i8x16) -> i8x16| {
+            let [low, high]: [i8x16; 2] = cast(*blocks);
+            (stops(low).to_bitmask() | stops(high).to_bitmask() << LANES) << (2 * LANES - 1 - guess)
+                == 1 << (2 * LANES - 1)
+        };
+        if ahead[0] == b'"' {
+            if first_stop_is_guess(ahead.last_chunk()?, special) && ahead[1 + guess] == b'"' {
+                self.at += guess + 2;
+                return Some(Value::new(&ahead[1..=guess], Shape::Verbatim));
+            }
+            let start = self.at + 1;
+            let (b'"', content) = self.bytes.get(start..=find(self.bytes, start, special))?.split_last()? else {
+                return None;
+            };
+            usual_len.set(content.len() as u8);
+            self.at += content.len() + 2;
             Some(Value::new(content, Shape::Verbatim))
-        } else if first.is_ascii_digit() {
-            let number = self.bytes.get(start..self.end_of_digits(start))?;
+        } else if ahead[0].is_ascii_digit() {
+            if first_stop_is_guess(ahead.first_chunk()?, beyond_digits) {
+                self.at += guess;
+                return Some(Value::new(&ahead[..guess], Shape::Number));
+            }
+            let number = self.bytes.get(self.at..find(self.bytes, self.at, beyond_digits))?;
+            usual_len.set(number.len() as u8);
             self.at += number.len();
             Some(Value::new(number, Shape::Number))
         } else {
@@ -169,18 +202,10 @@ impl<'a> Scanner<'a> {
         outcome
     }
 
-    /// The next quote, backslash, control character or non-ASCII byte.
-    #[inline(always)]
-    fn next_special(&self, from: usize) -> usize {
-        find(self.bytes, from, |block| {
-            block.simd_eq(each(b'"')) | block.simd_eq(each(b'\\')) | block.simd_lt(each(b' '))
-        })
-    }
-
     #[inline(always)]
     fn rest_of_string(&mut self) -> Result<Value<'a>, Stop> {
         let start = self.at;
-        let end = self.next_special(start);
+        let end = find(self.bytes, start, special);
         if self.bytes.get(end) != Some(&b'"') {
             return self.on_a_copy(Self::rest_of_unusual_string);
         }
@@ -192,7 +217,7 @@ impl<'a> Scanner<'a> {
     fn rest_of_unusual_string(&mut self) -> Result<Value<'a>, Stop> {
         let start = self.at;
         let (mut has_escape, mut has_stray_backslash, mut has_control) = (false, false, false);
-        let mut end = self.next_special(start);
+        let mut end = find(self.bytes, start, special);
         loop {
             let step = match self.bytes[end..] {
                 [] | [b'\\'] => return Err(Stop::OutOfBytes),
@@ -211,7 +236,7 @@ impl<'a> Scanner<'a> {
                     1
                 }
             };
-            end = self.next_special(end + step);
+            end = find(self.bytes, end + step, special);
         }
         self.at = end + 1;
         let content = &self.bytes[start..end];
@@ -222,15 +247,8 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn end_of_digits(&self, from: usize) -> usize {
-        find(self.bytes, from, |block| {
-            (block.simd_lt(each(b'0')) | block.simd_gt(each(b'9'))) & !block.simd_eq(each(b'.'))
-        })
-    }
-
-    #[inline(always)]
     fn number(&mut self) -> Result<Value<'a>, Stop> {
-        let (start, end) = (self.at, self.end_of_digits(self.at));
+        let (start, end) = (self.at, find(self.bytes, self.at, beyond_digits));
         if !self.bytes.get(end).is_some_and(|&byte| ends_token(byte)) {
             return self.on_a_copy(Self::word);
         }
