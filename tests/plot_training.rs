@@ -72,7 +72,10 @@ fn the_roofline_has_a_mark_for_each_shape_under_the_given_roof() {
         series(&data, "GEMM", &["estimated_tflop_per_s", "share"]),
         columns(&products, &["estimated_tflops", "share"])
     );
-    assert_eq!(series(&data, "roof", &["arithmetic_intensity_flop_byte", "estimated_tflop_per_s"])[1], json!([20, 10]));
+    assert_eq!(
+        series(&data, "roof at 500 GB/s", &["arithmetic_intensity_flop_byte", "estimated_tflop_per_s"])[1],
+        json!([20, 10])
+    );
 }
 
 #[test]

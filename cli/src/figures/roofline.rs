@@ -32,7 +32,8 @@ fn roof(peak_tflops: f64, bytes_per_s: Option<f64>, bubbles: &[Bubble]) -> Layer
     let from = decade(places().fold(f64::MAX, f64::min) / ROOF_OVERHANG.sqrt(), f64::floor);
     let to = decade(places().fold(0.0, f64::max) * ROOF_OVERHANG.sqrt(), f64::ceil);
     let height = |x: f64| ridge.map_or(peak_tflops, |ridge| peak_tflops * (x / ridge).min(1.0));
-    Layer::Guide("roof".into(), [Some(from), ridge, Some(to)].into_iter().flatten().map(|x| (x, height(x))).collect())
+    let name = bytes_per_s.map_or("roof".to_owned(), |per_s| format!("roof at {} GB/s", per_s / 1e9));
+    Layer::Guide(name, [Some(from), ridge, Some(to)].into_iter().flatten().map(|x| (x, height(x))).collect())
 }
 
 /// `peak_bytes_per_s` replaces the bandwidth of the built-in table.
@@ -62,7 +63,6 @@ pub fn figure(table: &ShapeTable, peak_bytes_per_s: Option<f64>, sources: &[Sour
         }
         let mut title = precision.map_or("Unknown precision".to_owned(), str::to_uppercase);
         title.extend(peak_tflops.map(|peak| format!(", {peak} TFLOP/s")));
-        title.extend(peak_tflops.and(bytes_per_s).map(|per_s| format!(", {} GB/s", per_s / 1e9)));
         Panel::new(title, layers)
     };
     let axis = |name: &str| Axis::new(name, Unit::Plain).with_ticks(Ticks::Around).logarithmic();
