@@ -125,8 +125,8 @@ fn read_csv(lines: Lines<'_>, _: &ReadOptions) -> Traces {
 static ALLOCATION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)Allocate ([0-9]+) (bytes|MB) GPU memory(?: \((.*)\))?").expect("a constant"));
 static DRIVER_TOTALS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\[mem\] ([0-9]+(?:\.[0-9]+)?) MB GPU global memory free, total ([0-9]+(?:\.[0-9]+)?) MB")
-        .expect("a constant")
+    let size = r"([0-9]{1,12}(?:\.[0-9]+)?)";
+    Regex::new(&format!(r"(?i)\[mem\] {size} MB GPU global memory free, total {size} MB")).expect("a constant")
 });
 
 fn recognises_log(head: &Head<'_>) -> bool {

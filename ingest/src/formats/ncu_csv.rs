@@ -188,7 +188,7 @@ impl Report {
             Err(fatal) => return Err(fatal),
         };
         let (factor, unit) = in_base_unit(unit);
-        if let Some(value) = number.float().map(|value| value * factor) {
+        if let Some(value) = number.float().map(|value| value * factor).filter(|value| value.is_finite()) {
             let unit = (!unit.is_empty()).then(|| self.trace.texts.intern(&unit));
             self.values.push(Value { launch, name: self.trace.texts.intern(name), unit, value });
         }

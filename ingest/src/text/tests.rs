@@ -157,3 +157,18 @@ fn dates_count_leap_days() {
     assert_eq!(calendar_ns("2024-03-01T00:00:00,001"), Some(1_709_251_200_001_000_000));
     assert_eq!(calendar_ns("01/02/2024 10:00:00"), None);
 }
+
+#[test]
+fn a_value_that_overflows_in_its_base_unit_is_left_out() {
+    for text in [
+        "ID,Kernel Name,Metric Name,Metric Unit,Metric Value\n0,gemm,Memory Throughput,Gbyte/s,1e308\n",
+        "Kernel,Invocations,Metric Name,Avg\ngemm,1,dram_read_throughput,1e308GB/s\n",
+        &format!(
+            "[mem] Allocate 8 bytes GPU memory.\n[mem] 1 MB GPU global memory free, total {} MB.\n",
+            "9".repeat(400)
+        ),
+    ] {
+        let trace = read(text);
+        assert_eq!((trace.metrics.len(), trace.samples.len()), (0, 0), "{text}");
+    }
+}

@@ -34,7 +34,7 @@ impl Counter {
 
     /// Stores the value in `cell` as measured on `launches`.
     pub fn push(self, cell: Cell<'_>, launches: MetricRow, trace: &mut TraceBuilder) -> Result<(), Flaw> {
-        match self.value(cell) {
+        match self.value(cell).and_then(|read| if read.0.is_finite() { Ok(read) } else { Err(Flaw::Damaged) }) {
             Ok((value, kind)) => {
                 let unit = kind.unit().map(|unit| trace.texts.intern(unit));
                 trace.metrics.push(MetricRow { name: self.name, unit, value, ..launches });
