@@ -121,10 +121,13 @@ pub(crate) fn examine<A: Analysis>(
     options.detail = analysis.detail().max(selection.detail());
     let examine_source = |trace| {
         let scope = Scope::new(&trace, selection)?;
-        let info = SourceInfo::of(&scope);
-        checks::run(&scope, &info);
-        let part = analysis.part(&scope)?;
-        Ok(SourcePart { info, part, warnings: scope.into_warnings() })
+        let describe = || {
+            let info = SourceInfo::of(&scope);
+            (checks::run(&scope, &info), info)
+        };
+        let (part, (mut warnings, info)) = rayon::join(|| analysis.part(&scope), describe);
+        warnings.extend(scope.into_warnings());
+        Ok(SourcePart { info, part: part?, warnings })
     };
     kernscope_ingest::read(location, &options)?.into_iter().map(examine_source).collect()
 }
@@ -169,12 +172,16 @@ pub(crate) fn each_location<T: Send>(
         }
         outcomes
     };
-    // Plain threads, not pool tasks: a pool thread that waits for Polars would pick up another
-    // source meanwhile, and memory would no longer be bounded by the thread count.
-    let mut outcomes = std::thread::scope(|threads| {
-        let others: Vec<_> =
-            (1..rayon::current_num_threads().min(inputs.locations.len())).map(|_| threads.spawn(work)).collect();
-        let mut outcomes = work();
+    // A pool for each input in flight. In a shared one, a thread that waits for Polars would pick
+    // up another input meanwhile, and memory would no longer be bounded by the thread count.
+    let (threads, at_once) = (rayon::current_num_threads(), inputs_at_once(inputs));
+    let work_in_pool = |lane: usize| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads((threads + lane) / at_once).build();
+        pool.map_or_else(|_| work(), |pool| pool.install(work))
+    };
+    let mut outcomes = std::thread::scope(|scope| {
+        let others: Vec<_> = (1..at_once).map(|lane| scope.spawn(move || work_in_pool(lane))).collect();
+        let mut outcomes = work_in_pool(0);
         for other in others {
             outcomes.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
@@ -182,6 +189,13 @@ pub(crate) fn each_location<T: Send>(
     });
     outcomes.sort_by_key(|&(index, _)| index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+/// As many as the largest input fits into the total, so that one large trace among small files gets every thread.
+fn inputs_at_once(inputs: &Inputs) -> usize {
+    let sizes_bytes = inputs.locations.iter().map(|location| location.size_bytes().unwrap_or(u32::MAX.into()) as f64);
+    let like_the_largest = sizes_bytes.clone().sum::<f64>() / sizes_bytes.fold(1.0, f64::max);
+    (like_the_largest.round() as usize).clamp(1, rayon::current_num_threads())
 }
 
 fn is_bystander(location: &Location, error: &ReadError) -> bool {
@@ -224,7 +238,7 @@ fn keep_readable<P>(
     }
     if !unrelated.is_empty() {
         let names = some_of(unrelated.iter().map(|location| location.label()));
-        let message = format!("Skipped {} with no trace in it: {names}.", counted(unrelated.len(), "file"));
+        let message = format!("Skipped {} without a trace: {names}.", counted(unrelated.len(), "file"));
         // An empty file among traces is usually a rank that died before it could write.
         let has_empty = unrelated.iter().any(|location| location.size_bytes() == Some(0));
         warnings.push(Warning { is_note: !has_empty, ..Warning::new("skipped_files", message) });
@@ -242,19 +256,22 @@ fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
 fn drop_repeats<P>(found: Vec<SourcePart<P>>, warnings: &mut Vec<Warning>) -> Vec<SourcePart<P>> {
     let mut kept: Vec<SourcePart<P>> = Vec::new();
     let mut captures = Captures::default();
-    let mut repeats = Vec::new();
+    let (mut repeats, mut are_all_twins) = (Vec::new(), true);
     for source in found {
         let Some(index) = captures.earlier_copy(&source.info) else {
             kept.push(source);
             continue;
         };
-        let is_richer = source.info.facts.signature.is_richer_than(&kept[index].info.facts.signature);
+        let (ours, theirs) = (&source.info.facts.signature, &kept[index].info.facts.signature);
+        let is_richer = ours.is_richer_than(theirs);
+        are_all_twins &= is_richer || theirs.is_richer_than(ours);
         let dropped = if is_richer { std::mem::replace(&mut kept[index], source) } else { source };
         repeats.push(format!("{} repeats {}", dropped.info.path, kept[index].info.path));
     }
     if !repeats.is_empty() {
         let message = format!("A capture that is given twice counts once: {}.", some_of(repeats.into_iter()));
-        warnings.push(Warning::new("duplicate_capture", message));
+        // Twins lie side by side in every TensorBoard folder, and are nobody's mistake.
+        warnings.push(Warning { is_note: are_all_twins, ..Warning::new("duplicate_capture", message) });
     }
     kept
 }

@@ -26,6 +26,8 @@ pub struct Source {
     pub clock_origin_ns: Option<i64>,
     /// The machine's logical CPUs.
     pub cpu_count: Option<u32>,
+    /// An opaque number, the same for the sources of one machine.
+    pub machine_id: Option<i64>,
     /// Samples in one step over all ranks, where the input states it.
     pub global_batch_size: Option<i64>,
     /// Whether the input declares itself generated rather than measured.
@@ -63,6 +65,7 @@ impl Source {
             world_size,
             clock_origin_ns,
             cpu_count,
+            machine_id,
             global_batch_size,
             synthetic,
             host_is_skipped: _,
@@ -77,6 +80,7 @@ impl Source {
             world_size,
             clock_origin_ns,
             cpu_count,
+            machine_id,
             global_batch_size,
             synthetic,
         });
@@ -84,7 +88,17 @@ impl Source {
     }
 
     pub(crate) fn from_row(row: SourceRow, path: String, format: &'static str) -> Self {
-        let SourceRow { kind, rank, world_size, clock_origin_ns, cpu_count, global_batch_size, synthetic, .. } = row;
+        let SourceRow {
+            kind,
+            rank,
+            world_size,
+            clock_origin_ns,
+            cpu_count,
+            machine_id,
+            global_batch_size,
+            synthetic,
+            ..
+        } = row;
         Self {
             path,
             format,
@@ -93,6 +107,7 @@ impl Source {
             world_size,
             clock_origin_ns,
             cpu_count,
+            machine_id,
             global_batch_size,
             synthetic,
             host_is_skipped: false,

@@ -67,7 +67,7 @@ const GREY: Swatch = swatch(0xb4b4b4, Hatch::Falling);
 const SAND: Swatch = swatch(0xe8dcae, Hatch::Falling);
 
 /// The fixed colour of each category, in groups that can share a figure.
-pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
+pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 5] = [
     &[
         ("GEMM", BLUE),
         ("convolution", INDIGO),
@@ -91,15 +91,15 @@ pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
         ("compute", BLUE),
         ("exposed communication", VERMILION),
         ("exposed copies", GREEN),
-        ("input pipeline", ORANGE),
-        ("synchronisation", WINE),
-        ("allocation", PINK),
-        ("host operators", TEAL),
-        ("untraced code", SAND),
-        ("launch latency", SKY),
-        ("dependency", INDIGO),
-        ("unknown", GREY),
-        ("idle", PALE),
+        ("idle: input pipeline", ORANGE),
+        ("idle: synchronisation", WINE),
+        ("idle: allocation", PINK),
+        ("idle: host operation", TEAL),
+        ("idle: untraced host code", SAND),
+        ("idle: launch latency", SKY),
+        ("idle: dependency", INDIGO),
+        ("idle: unknown", GREY),
+        ("smaller parts", PALE),
     ],
     &[
         ("weights", INDIGO),
@@ -109,7 +109,10 @@ pub(crate) const CATEGORIES: [&[(&str, Swatch)]; 4] = [
         ("workspace", SKY),
         ("inputs", BLUE),
         ("other", GREY),
+        ("uncategorised", PALE),
     ],
+    // Ranks show compute and exposed communication beside this.
+    &[("no kernel", PALE)],
     // On a timeline, the host has lanes of its own.
     &[("host", swatch(0xc5ced8, Hatch::None))],
 ];
@@ -157,6 +160,16 @@ impl Series {
     /// Like [`Series::nth`], in a colour light enough to draw dark lines over.
     pub fn backdrop(index: usize, name: impl Into<String>) -> Self {
         Self { swatch: BACKDROPS[index % BACKDROPS.len()], ..Self::nth(index, name) }
+    }
+
+    /// The only series of a figure, where a colour would suggest one of those in other figures.
+    pub fn neutral() -> Self {
+        Self { swatch: swatch(0x6f7f8f, Hatch::None), ..Self::nth(0, "") }
+    }
+
+    /// A series in the colour of the text, for a mark on top of others.
+    pub fn ink(name: impl Into<String>) -> Self {
+        Self { name: name.into(), swatch: Swatch { colour: INK, hatch: Hatch::None }, marker: MARKERS[3] }
     }
 
     /// Its colour, and that of text on it, as CSS spells them.

@@ -9,13 +9,18 @@ use regex::Regex;
 use super::Step;
 use crate::intervals::Span;
 use crate::scope::Scope;
+use crate::search::partition_point_near;
 use crate::statistics::median;
 
 /// What people usually call a step in NVTX, most telling first: a bare `step` is as often the
 /// optimizer's.
-static USUAL_NAMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    [r"(?i-u)^(ProfilerStep|train(ing)?[ _]?step|iter(ation)?|(mini)?batch)[ _#:=-]*\d*$", r"(?i-u)^step[ _#:=-]*\d*$"]
-        .map(|pattern| Regex::new(pattern).expect("the pattern is a constant"))
+static USUAL_NAMES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        r"^kernscope\.step( |$)",
+        r"(?i-u)^(ProfilerStep|train(ing)?[ _]?step|iter(ation)?|(mini)?batch)[ _#:=-]*\d*$",
+        r"(?i-u)^step[ _#:=-]*\d*$",
+    ]
+    .map(|pattern| Regex::new(pattern).expect("the pattern is a constant"))
 });
 
 /// The last step is a stub if it is shorter than this share of a usual one, and does little.
@@ -96,14 +101,17 @@ pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
     let step = |(marker, number): (&RangeRow, i64)| Step {
         number,
         host: Some(Span::new(marker.start_ns, marker.end_ns)),
+        process: marker.process,
         ..Step::default()
     };
     let mut steps: Vec<Step> = markers.iter().zip(numbers(scope, &markers)).map(step).collect();
 
     let by_number: HashMap<i64, usize> =
         markers.iter().zip(0..).filter_map(|(marker, index)| Some((marker.step?, index))).collect();
-    let around = |time_ns: i64| {
-        let index = markers.partition_point(|marker| marker.start_ns <= time_ns).checked_sub(1)?;
+    let mut latest = 0;
+    let mut around = |time_ns: i64| {
+        latest = partition_point_near(&markers, latest, |marker| marker.start_ns <= time_ns);
+        let index = latest.checked_sub(1)?;
         (time_ns < markers[index].end_ns).then_some(index)
     };
     let has_launches = (0..trace.gpu.len()).any(|row| launches.call_index(row).is_some());

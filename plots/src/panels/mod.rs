@@ -3,7 +3,7 @@
 mod layer;
 mod marks;
 
-pub use layer::{Layer, Point};
+pub use layer::{Bubble, Layer, Point};
 use plotters::style::text_anchor::HPos;
 
 use crate::axis::{Axis, Ticks};
@@ -22,12 +22,14 @@ pub struct Panel {
     pub layers: Vec<Layer>,
     /// Its own horizontal ticks, where the panels differ.
     pub x_ticks: Option<Ticks>,
+    /// Whether its vertical axis ends at its own values, which the range of the others would flatten.
+    pub magnified: bool,
 }
 
 impl Panel {
     /// A panel with the chart's ticks.
     pub fn new(title: impl Into<String>, layers: Vec<Layer>) -> Self {
-        Self { title: title.into(), layers, x_ticks: None }
+        Self { title: title.into(), layers, x_ticks: None, magnified: false }
     }
 }
 
@@ -71,25 +73,33 @@ impl Panels {
         let cell = (right - grid_left + page.em(1.2)) / columns;
         let mut y_scales = Vec::new();
         for panel in &self.panels {
-            let own = extents(&self.x, &self.y, std::slice::from_ref(panel)).1;
+            let y = Axis { reach: self.y.reach.filter(|_| !panel.magnified), ..self.y.clone() };
+            let own = extents(&self.x, &y, std::slice::from_ref(panel)).1;
             let most_ticks = (height / page.em(1.7)).min(6);
-            y_scales.push(Scale::new(&self.y, if self.strips { all_y } else { own }, all_y, most_ticks)?);
+            y_scales.push(Scale::new(
+                &y,
+                if self.strips && !panel.magnified { all_y } else { own },
+                all_y,
+                most_ticks,
+            )?);
         }
         let gutter = y_scales.iter().map(|scale| scale.widest_label(sheet)).max().unwrap_or(0) + page.em(0.4);
 
-        let titled = self.panels.iter().any(|panel| !panel.title.is_empty());
+        let title = |panel: &Panel| font::wrap(&panel.title, page.font, cell - gutter - page.em(1.2), 2);
         let (mut first_top, mut last_bottom, mut y_scales) = (None, sheet.cursor, y_scales.into_iter());
         for (row, panels) in self.panels.chunks(columns as usize).enumerate() {
-            let top = sheet.cursor + page.em(if titled { 1.6 } else { 0.6 });
+            let title_lines = panels.iter().map(|panel| title(panel).len() as i32).max().unwrap_or(0);
+            let top = sheet.cursor + page.line() * title_lines + page.em(if row > 0 { 0.9 } else { 0.6 });
             let bottom = top + height;
-            let title_y = sheet.cursor + page.em(0.85);
             for ((column, panel), mut y) in (0..).zip(panels).zip(&mut y_scales) {
                 let (from, to) = (grid_left + cell * column + gutter, grid_left + cell * (column + 1) - page.em(1.2));
                 let axis = self.x_axis(panel);
                 let own = extents(&axis, &self.y, std::slice::from_ref(panel)).0;
                 let x = Scale::across(sheet, &axis, if self.strips { all_x } else { own }, all_x, (from, to))?;
                 y.ends = (bottom, top);
-                sheet.text(&font::elide(&panel.title, page.font, to - from), (from, title_y), HPos::Left, theme::INK);
+                for (above, line) in (0..).zip(title(panel).iter().rev()) {
+                    sheet.text(line, (from, top - page.em(0.95) - page.line() * above), HPos::Left, theme::INK);
+                }
                 draw_panel(sheet, panel, &x, &y);
                 let ticks = x.draw_below(sheet, &axis, bottom, !self.strips || row + 1 == rows);
                 sheet.cursor = sheet.cursor.max(bottom + ticks);
@@ -112,11 +122,15 @@ impl Panels {
         let layers = || self.panels.iter().flat_map(|panel| &panel.layers);
         let ends = layers().flat_map(Layer::records).any(|record| record.x_end.is_some());
         let intervals = layers().flat_map(Layer::records).any(|record| record.point.interval.is_some());
+        let bubbles = layers().any(|layer| matches!(layer, Layer::Bubbles(..)));
         let mut columns = vec!["panel".into(), "series".into(), self.x.column("")];
         columns.extend(ends.then(|| self.x.column("end")));
         columns.push(self.y.column(""));
         if intervals {
             columns.extend(["low", "high"].map(|end| self.y.column(end)));
+        }
+        if bubbles {
+            columns.extend(["name".into(), "share".into()]);
         }
         let mut rows = Vec::new();
         for panel in &self.panels {
@@ -130,6 +144,10 @@ impl Panels {
                 row.push(y.into());
                 if intervals {
                     row.extend([interval.map(|ends| ends.0).into(), interval.map(|ends| ends.1).into()]);
+                }
+                if bubbles {
+                    let name = record.bubble.map_or("", |bubble| &bubble.name);
+                    row.extend([name.into(), record.bubble.map(|bubble| bubble.share).into()]);
                 }
                 rows.push(row);
             }
