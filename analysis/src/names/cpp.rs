@@ -46,9 +46,15 @@ pub(super) fn parts(name: &str) -> Parts {
     let is_identifier = |text: &str| text.starts_with(|letter: char| letter.is_alphabetic() || letter == '_');
     // A range named `layer(3)` has a value in its brackets, not a type.
     let has_value = found.parameters.chars().nth(1).is_some_and(|letter| letter.is_ascii_digit());
+    // PyTorch's `enumerate(DataLoader)#...` goes on after its brackets.
+    let has_suffix = found.parameters.contains(")#") && !found.parameters.contains("lambda");
     // Only templates show a return type, and only C++ writes `void`.
     let is_signature = !has_return_type || plain.starts_with("void ") || !found.arguments.is_empty();
-    if is_identifier(&plain) && is_identifier(&found.function) && is_signature && !has_value { found } else { whole() }
+    if is_identifier(&plain) && is_identifier(&found.function) && is_signature && !has_value && !has_suffix {
+        found
+    } else {
+        whole()
+    }
 }
 
 /// A kernel's name without its return type, template arguments and parameters.
@@ -71,6 +77,7 @@ mod tests {
             ("volta_sgemm_128x64_tn", "volta_sgemm_128x64_tn"),
             ("autograd::engine::evaluate_function: MmBackward0", "autograd::engine::evaluate_function: MmBackward0"),
             ("layer(3)", "layer(3)"),
+            ("enumerate(DataLoader)#_Iter.__next__", "enumerate(DataLoader)#_Iter.__next__"),
             ("(no operator)", "(no operator)"),
         ] {
             assert_eq!(family(name), expected);
