@@ -1,9 +1,7 @@
 //! Memory over time, stacked by what it holds, with its peak marked.
 
 use anyhow::{Result, bail};
-use kernscope_analysis::{
-    Analysis, ByCategory, DeviceMemory, Error, Memory, MemoryPoint, MemoryReport, Scope, SourceInfo, Warning, units,
-};
+use kernscope_analysis::{ByCategory, DeviceMemory, Memory, MemoryPoint, MemoryReport, SourceInfo, units};
 use kernscope_plots::{Axis, Bar, Bars, Chart, Figure, Layer, Panels, Point, Series, Unit};
 
 use super::{of_run, time_axis};
@@ -15,49 +13,11 @@ const SLICES: usize = 400;
 /// Reserved memory of more than this many times the peak would flatten what is in use.
 const MOST_RESERVED_PEAKS: i64 = 2;
 
-/// Allocations come in bursts. A point is the fullest moment of its bin and holds until the next
-/// point, so only bins much shorter than a burst show the level that it leaves behind.
-const FINE_BINS: usize = 500_000;
-
-/// Memory, with the fullest and the last moment of each slice as its series.
-pub struct Question(Memory);
-
-pub fn question() -> Question {
+/// A point holds until the next, so its bin must be shorter than a slice, or it would spill into another.
+pub fn question() -> Memory {
     let mut memory = Memory::default();
-    memory.bins = FINE_BINS;
-    Question(memory)
-}
-
-impl Analysis for Question {
-    type Part = MemoryReport;
-    type Output = MemoryReport;
-
-    fn part(&self, scope: &Scope<'_>) -> Result<MemoryReport, Error> {
-        let mut report = self.0.part(scope)?;
-        for series in report.devices.iter_mut().map(|device| &mut device.series).filter(|series| series.len() > 1) {
-            let (start_ns, end_ns) = (series[0].time_ns as f64, series[series.len() - 1].time_ns as f64);
-            let slice =
-                |point: &MemoryPoint| ((point.time_ns as f64 - start_ns) / (end_ns - start_ns) * SLICES as f64).ceil();
-            let mut kept = Vec::new();
-            for points in series.chunk_by(|one, next| slice(one) == slice(next)) {
-                kept.extend(
-                    points.iter().max_by_key(|point| point.allocated_bytes).into_iter().chain(points.last()).cloned(),
-                );
-            }
-            kept.dedup_by_key(|point| point.time_ns);
-            *series = kept;
-        }
-        Ok(report)
-    }
-
-    fn merge(
-        &self,
-        parts: Vec<MemoryReport>,
-        sources: &[SourceInfo],
-        warnings: &mut Vec<Warning>,
-    ) -> Result<MemoryReport, Error> {
-        self.0.merge(parts, sources, warnings)
-    }
+    memory.bins = 5 * SLICES;
+    memory
 }
 
 /// The edges of equal slices of time, and the fullest moment of each. Equal neighbours are joined.
