@@ -1,5 +1,8 @@
 //! Finds where JSON values begin and end, sixteen bytes at a time.
 
+use std::cell::Cell;
+
+use wide::bytemuck::cast;
 use wide::i8x16;
 
 use super::MAX_DEPTH;
@@ -18,6 +21,7 @@ const LANES: usize = 16;
 
 /// A cursor over JSON text. It accepts the flaws in strings and numbers that profilers are known
 /// to write, and counts them in `repairs`.
+#[derive(Clone, Copy)]
 pub(super) struct Scanner<'a> {
     pub bytes: &'a [u8],
     pub at: usize,
@@ -39,13 +43,22 @@ fn each(byte: u8) -> i8x16 {
     i8x16::splat(byte as i8)
 }
 
+/// Quotes, backslashes, control characters and bytes beyond ASCII.
+#[inline(always)]
+fn special(block: i8x16) -> i8x16 {
+    block.simd_eq(each(b'"')) | block.simd_eq(each(b'\\')) | block.simd_lt(each(b' '))
+}
+
+#[inline(always)]
+fn beyond_digits(block: i8x16) -> i8x16 {
+    (block.simd_lt(each(b'0')) | block.simd_gt(each(b'9'))) & !block.simd_eq(each(b'.'))
+}
+
 /// The first index from `at` whose byte `wanted` selects, or the length of `bytes`. Lanes are
 /// signed, so bytes above 127 compare as less than any ASCII byte.
 #[inline(always)]
 fn find(bytes: &[u8], mut at: usize, wanted: impl Fn(i8x16) -> i8x16) -> usize {
-    let first_in = |block: [u8; LANES]| {
-        wanted(i8x16::from_array(block.map(|byte| byte as i8))).to_bitmask().trailing_zeros() as usize
-    };
+    let first_in = |block: [u8; LANES]| wanted(cast(block)).to_bitmask().trailing_zeros() as usize;
     while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
         let lane = first_in(*block);
         if lane < LANES {
@@ -135,25 +148,66 @@ impl<'a> Scanner<'a> {
                 self.rest_of_string()
             }
             b'0'..=b'9' => self.number(),
-            b'[' | b'{' => self.container(depth),
-            _ => self.word(),
+            b'[' | b'{' => self.on_a_copy(|copy| copy.container(depth)),
+            _ => self.on_a_copy(Self::word),
         }
     }
 
-    /// The next quote, backslash, control character or non-ASCII byte.
+    /// A plain string or unsigned number that begins right here. The caller must check that a
+    /// comma, a bracket or white space follows it.
+    ///
+    /// `usual_len` is the length of the previous value in this place. Where it holds again, the
+    /// processor runs ahead on that guess, instead of waiting to learn where the value ends.
     #[inline(always)]
-    fn next_special(&self, from: usize) -> usize {
-        find(self.bytes, from, |block| {
-            block.simd_eq(each(b'"')) | block.simd_eq(each(b'\\')) | block.simd_lt(each(b' '))
-        })
+    pub fn plain_value(&mut self, usual_len: &Cell<u8>) -> Option<Value<'a>> {
+        let ahead: &'a [u8; 1 + 2 * LANES] = self.bytes.get(self.at..)?.first_chunk()?;
+        let guess = usize::from(usual_len.get()) % (2 * LANES);
+        let first_stop_is_guess = |blocks: &[u8; 2 * LANES], stops: fn(i8x16) -> i8x16| {
+            let [low, high]: [i8x16; 2] = cast(*blocks);
+            (stops(low).to_bitmask() | stops(high).to_bitmask() << LANES) << (2 * LANES - 1 - guess)
+                == 1 << (2 * LANES - 1)
+        };
+        if ahead[0] == b'"' {
+            if first_stop_is_guess(ahead.last_chunk()?, special) && ahead[1 + guess] == b'"' {
+                self.at += guess + 2;
+                return Some(Value::new(&ahead[1..=guess], Shape::Verbatim));
+            }
+            let start = self.at + 1;
+            let (b'"', content) = self.bytes.get(start..=find(self.bytes, start, special))?.split_last()? else {
+                return None;
+            };
+            usual_len.set(content.len() as u8);
+            self.at += content.len() + 2;
+            Some(Value::new(content, Shape::Verbatim))
+        } else if ahead[0].is_ascii_digit() {
+            if first_stop_is_guess(ahead.first_chunk()?, beyond_digits) {
+                self.at += guess;
+                return Some(Value::new(&ahead[..guess], Shape::Number));
+            }
+            let number = self.bytes.get(self.at..find(self.bytes, self.at, beyond_digits))?;
+            usual_len.set(number.len() as u8);
+            self.at += number.len();
+            Some(Value::new(number, Shape::Number))
+        } else {
+            None
+        }
+    }
+
+    /// For a step that is not inlined. Lending it the scanner itself would keep that out of registers.
+    #[inline(always)]
+    pub fn on_a_copy<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let mut copy = *self;
+        let outcome = step(&mut copy);
+        (self.at, self.repairs) = (copy.at, copy.repairs);
+        outcome
     }
 
     #[inline(always)]
     fn rest_of_string(&mut self) -> Result<Value<'a>, Stop> {
         let start = self.at;
-        let end = self.next_special(start);
+        let end = find(self.bytes, start, special);
         if self.bytes.get(end) != Some(&b'"') {
-            return self.rest_of_unusual_string();
+            return self.on_a_copy(Self::rest_of_unusual_string);
         }
         self.at = end + 1;
         Ok(Value::new(&self.bytes[start..end], Shape::Verbatim))
@@ -163,7 +217,7 @@ impl<'a> Scanner<'a> {
     fn rest_of_unusual_string(&mut self) -> Result<Value<'a>, Stop> {
         let start = self.at;
         let (mut has_escape, mut has_stray_backslash, mut has_control) = (false, false, false);
-        let mut end = self.next_special(start);
+        let mut end = find(self.bytes, start, special);
         loop {
             let step = match self.bytes[end..] {
                 [] | [b'\\'] => return Err(Stop::OutOfBytes),
@@ -182,7 +236,7 @@ impl<'a> Scanner<'a> {
                     1
                 }
             };
-            end = self.next_special(end + step);
+            end = find(self.bytes, end + step, special);
         }
         self.at = end + 1;
         let content = &self.bytes[start..end];
@@ -194,12 +248,9 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn number(&mut self) -> Result<Value<'a>, Stop> {
-        let start = self.at;
-        let end = find(self.bytes, start, |block| {
-            (block.simd_lt(each(b'0')) | block.simd_gt(each(b'9'))) & !block.simd_eq(each(b'.'))
-        });
+        let (start, end) = (self.at, find(self.bytes, self.at, beyond_digits));
         if !self.bytes.get(end).is_some_and(|&byte| ends_token(byte)) {
-            return self.word();
+            return self.on_a_copy(Self::word);
         }
         self.at = end;
         Ok(Value::new(&self.bytes[start..end], Shape::Number))

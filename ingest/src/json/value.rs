@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use super::decimal::scaled;
 use super::scan::{Scanner, is_space};
 
+/// As wide as its neighbours in a [`Value`]: loading a word just after storing one byte of it stalls the processor.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(usize)]
 pub(super) enum Shape {
     /// The member is not there.
     #[default]
@@ -58,7 +60,7 @@ impl<'a> Value<'a> {
 
     /// A string's content, or another value's spelling; empty if absent or null. It may be
     /// invalid UTF-8.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self) -> Cow<'a, [u8]> {
         match self.shape {
             Shape::Escaped => Cow::Owned(unescape(self.raw)),
@@ -68,7 +70,7 @@ impl<'a> Value<'a> {
     }
 
     /// A process or thread id as text. A trace that went through a data frame has `7.0` for `7`.
-    #[inline]
+    #[inline(always)]
     pub fn id(self) -> Cow<'a, [u8]> {
         match self.raw {
             [whole @ .., b'.', b'0'] if self.is_number() => Cow::Borrowed(whole),
@@ -94,7 +96,7 @@ impl<'a> Value<'a> {
     }
 
     /// A number of microseconds, as nanoseconds.
-    #[inline]
+    #[inline(always)]
     pub fn micros_as_ns(self) -> Option<i64> {
         scaled(self.raw, 3)
     }
