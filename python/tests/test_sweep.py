@@ -61,10 +61,10 @@ def test_a_sweep_outlives_lack_of_memory_and_resumes_after_an_interrupt(tmp_path
 
 
 def test_two_processes_with_loader_workers(tmp_path):
-    suite("wgan --batch-sizes 2 --processes 2 --workers 1", tmp_path)
-    run = kernscope.load(tmp_path / "wgan-b2-fp32-p2-w1-r1/trace")
+    suite("resnet50 --batch-sizes 2 --processes 2 --workers 1", tmp_path)
+    run = kernscope.load(tmp_path / "resnet50-b2-fp32-p2-w1-r1/trace")
     assert run.summary("sources")["rank"].to_list() == [0, 1]
-    assert run.steps("throughput").select("ranks", "batch_size").row(0) == (2, 5 * 2)
+    assert run.steps("throughput").select("ranks", "batch_size").row(0) == (2, 2)
     assert run.cpu()["cores"][0] == os.cpu_count(), "the ranks share one machine"
     assert run.summary()["input_wait_ns"][0] > 0
     assert "gloo:all_reduce" in run.table("ranges")["name"]
