@@ -112,6 +112,15 @@ class Benchmark:
                 f"{few.wall_s / many.wall_s:.2f}x",
             )
 
+    def cache(self) -> Iterator[Row]:
+        """The two halves of a cluster's work."""
+        cache = self.inputs.work / "cache"
+        summary: Command = [self.binary, "summary", self.inputs.ranks(1024), "--cache", cache]
+        workers, merge = race([[*summary, "--cache-only", "--threads=1"], summary], 3, before=partial(remove, cache))
+        size_mib = sum(entry.stat().st_size for entry in cache.iterdir()) / 2**20
+        yield f"Those ranks into a cache of {size_mib:.0f} MiB, one thread", workers, "", "", ""
+        yield "`summary` from that cache", merge, "", "", ""
+
     def growth(self) -> Iterator[Row]:
         """For each way in which an input can grow tenfold, the command whose time grows most."""
         pairs = {"events": [self.inputs.repeated("pytorch", repeats) for repeats in (50, 5)]}
@@ -126,7 +135,7 @@ class Benchmark:
             yield work, large, "A tenth", small, f"1/{large.wall_s / small.wall_s:.1f}"
 
 
-PARTS = ["pytorch", "hta", "gzip", "store", "nvprof", "nsys", "small", "huge", "ranks", "growth"]
+PARTS = ["pytorch", "hta", "gzip", "store", "nvprof", "nsys", "small", "huge", "ranks", "cache", "growth"]
 
 
 def release_binary() -> Path:

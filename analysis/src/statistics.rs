@@ -46,15 +46,32 @@ pub(crate) fn student_t_975(degrees_of_freedom: f64) -> f64 {
     Z + terms.iter().rev().fold(0.0, |sum, term| (sum + term) / degrees_of_freedom)
 }
 
-/// Half the width of the 95% confidence interval of the mean of consecutive `values`, as a share
-/// of that mean. Neighbouring steps are often alike, so a long series is judged by the means of
-/// its stretches, which are nearly independent.
+/// How far a mean may be from the true one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Uncertainty {
+    pub standard_error: f64,
+    pub degrees_of_freedom: f64,
+}
+
+impl Uncertainty {
+    /// For the mean of two or more consecutive `values`. Neighbouring steps are often alike, so a
+    /// long series is judged by the means of its stretches, which are nearly independent.
+    pub fn of_mean(values: &[f64]) -> Option<Self> {
+        const STRETCHES: usize = 20;
+        let (count, centre) = (values.len(), mean(values).filter(|_| values.len() > 1)?);
+        let stretches = if count < 2 * STRETCHES { count } else { STRETCHES };
+        let stretch = |index: usize| &values[index * count / stretches..(index + 1) * count / stretches];
+        let squares = |values: &[f64]| Some(values.len() as f64 * (mean(values)? - centre).powi(2));
+        let sum_of_squares: f64 = (0..stretches).map(stretch).filter_map(squares).sum();
+        let degrees_of_freedom = (stretches - 1) as f64;
+        Some(Self { standard_error: (sum_of_squares / degrees_of_freedom / count as f64).sqrt(), degrees_of_freedom })
+    }
+}
+
+/// Half the width of the 95% confidence interval of the mean of consecutive `values`, as a share of that mean.
 pub(crate) fn relative_margin_95(values: &[f64]) -> Option<f64> {
-    const STRETCHES: usize = 20;
-    let means: Vec<f64> = values.chunks_exact((values.len() / STRETCHES).max(1)).filter_map(mean).collect();
-    let (count, centre) = (means.len() as f64, mean(&means)?);
-    let variance = means.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (count - 1.0);
-    Some(student_t_975(count - 1.0) * (variance / count).sqrt() / centre).filter(|margin| margin.is_finite())
+    let Uncertainty { standard_error, degrees_of_freedom } = Uncertainty::of_mean(values)?;
+    Some(student_t_975(degrees_of_freedom) * standard_error / mean(values)?).filter(|margin| margin.is_finite())
 }
 
 #[cfg(test)]

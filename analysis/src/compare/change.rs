@@ -2,19 +2,10 @@
 
 use serde::Serialize;
 
-use crate::statistics::{mean, student_t_975};
+use crate::statistics::{Uncertainty, mean, student_t_975};
 
-/// Neighbouring steps are often alike, so a long run is judged by the means of this many
-/// stretches, which are nearly independent.
-const MOST_STRETCHES: usize = 20;
 /// Times are whole nanoseconds, so a smaller change is rounding error.
 const RESOLUTION_NS: f64 = 0.5;
-
-#[derive(Clone, Copy, Debug)]
-struct Uncertainty {
-    standard_error: f64,
-    degrees_of_freedom: f64,
-}
 
 /// A mean time.
 #[derive(Clone, Copy, Debug)]
@@ -32,14 +23,7 @@ impl Estimate {
 
     /// The mean of consecutive steps.
     pub fn of(steps_ns: &[f64]) -> Option<Self> {
-        let (steps, mean_ns) = (steps_ns.len(), mean(steps_ns)?);
-        let stretches = if steps < 2 * MOST_STRETCHES { steps } else { MOST_STRETCHES };
-        let stretch = |index: usize| &steps_ns[index * steps / stretches..(index + 1) * steps / stretches];
-        let squares = |values: &[f64]| Some(values.len() as f64 * (mean(values)? - mean_ns).powi(2));
-        let sum_of_squares: f64 = (0..stretches).map(stretch).filter_map(squares).sum();
-        let degrees_of_freedom = (stretches - 1) as f64;
-        let standard_error = (sum_of_squares / degrees_of_freedom / steps as f64).sqrt();
-        Some(Self { mean_ns, uncertainty: (steps > 1).then_some(Uncertainty { standard_error, degrees_of_freedom }) })
+        Some(Self { mean_ns: mean(steps_ns)?, uncertainty: Uncertainty::of_mean(steps_ns) })
     }
 
     pub fn scaled(self, factor: f64) -> Self {
