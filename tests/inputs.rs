@@ -58,3 +58,17 @@ fn a_broken_trace_in_a_folder_fails_unless_told_to_keep_going() {
     let summary = sandbox.json("summary run --keep-going");
     assert_eq!((&summary["kernels"]["count"], warning_codes(&summary)), (&json!(1), vec!["unreadable_input"]));
 }
+
+#[test]
+fn a_summary_counts_once_and_says_which_flags_cannot_apply() {
+    let sandbox = Sandbox::new();
+    let summary =
+        "Time (%),Total Time (ns),Instances,Avg (ns),Min (ns),Max (ns),Name\n100.0,900,3,300,200,400,gemm(float*)\n";
+    sandbox.write("run/a_cuda_gpu_kern_sum.csv", summary);
+    sandbox.write("run/a_cuda_gpu_kern_sum.csv.gz", gzip(summary.as_bytes()));
+    sandbox.write("run/b_cuda_gpu_kern_sum.csv", summary.replace("400", "401"));
+    let kernels = sandbox.json("kernels run");
+    assert_eq!((&kernels["kernels"]["count"], warning_codes(&kernels)), (&json!(6), vec!["duplicate_capture"]));
+    let narrowed = sandbox.json("kernels run/b_cuda_gpu_kern_sum.csv --device 5 --steps 3..4");
+    assert_eq!(warning_codes(&narrowed), ["device_ignored", "window_ignored"]);
+}

@@ -67,12 +67,17 @@ fn a_large_table_gives_the_same_rows_on_any_number_of_threads() {
     let sandbox = dump(
         "WITH RECURSIVE launch(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM launch WHERE n < 70000)
         INSERT INTO @CONCURRENT_KERNEL SELECT 10 * n, 10 * n + 1 + n % 7, 1, n, 1 + n % 2 FROM launch;
-        DELETE FROM @CONCURRENT_KERNEL WHERE correlationId BETWEEN 14001 AND 35000;",
+        DELETE FROM @CONCURRENT_KERNEL WHERE correlationId BETWEEN 14001 AND 35000;
+        INSERT INTO @RUNTIME VALUES (211, 2, 4, 5, 5, 1);",
     );
     let [one, three] = [1, 3].map(|threads| sandbox.json(&format!("kernels p.nvvp --threads {threads}")));
     assert_eq!(one["kernels"], json!({"count": 49_000, "total_ns": 49_000 * 4}));
     assert_eq!(three, one);
     assert_eq!(one["sources"][0]["capture_ns"], json!(null), "the host's tables were not read");
+    assert_eq!(columns(&one["notes"], &["code"]), json!([["host_not_read"]]));
+
+    sandbox.run("convert p.nvvp -o store").success();
+    assert_eq!(sandbox.json("kernels p.nvvp store")["kernels"], one["kernels"], "a store repeats its dump");
 }
 
 #[test]

@@ -37,6 +37,11 @@ pub(crate) fn run(scope: &Scope<'_>, info: &SourceInfo) -> Vec<Warning> {
     if info.synthetic {
         found.note("synthetic", "This trace is synthetic: it was generated, not measured on a GPU.");
     }
+    if !scope.selection.devices.is_empty()
+        && scope.trace.totals.rows().any(|row| row.kind.is_some() && row.device.is_none())
+    {
+        found.warn("device_ignored", "This input's totals do not name their GPU, so --device does not apply to them.");
+    }
     match scope.trace.source.kind {
         SourceKind::Timeline if scope.trace.gpu.is_empty() => without_gpu_work(&mut found, scope),
         SourceKind::Timeline => {
@@ -78,7 +83,9 @@ fn window(found: &mut Found, scope: &Scope<'_>, info: &SourceInfo) {
     let (Some(window_ns), Some(capture_ns)) = (info.window_ns, info.capture_ns) else { return };
     let window = duration(window_ns as f64);
     if scope.chosen.is_some() {
-        if window_ns == 0 {
+        if scope.selection.to_ns.is_some_and(|to_ns| to_ns <= scope.selection.from_ns.unwrap_or(0)) {
+            found.warn("empty_window", "The chosen window is empty, as --to is not after --from.");
+        } else if window_ns == 0 {
             let whole = duration(scope.gpu_span.unwrap_or_default().length_ns() as f64);
             found.warn("empty_window", format!("The chosen window is empty: GPU activity lasts only {whole}."));
         }
@@ -117,6 +124,12 @@ fn coarse_clock(found: &mut Found, scope: &Scope<'_>) {
 
 fn launches(found: &mut Found, scope: &Scope<'_>) {
     let (trace, launches) = (scope.trace, scope.launches());
+    if trace.source.host_is_skipped {
+        return found.note(
+            "host_not_read",
+            "To save time, the launch calls were not read. `kernscope summary` reads them, and warns if GPU work is missing.",
+        );
+    }
     if trace.calls.is_empty() {
         return;
     }

@@ -264,7 +264,7 @@ fn drop_repeats<P>(found: Vec<SourcePart<P>>, warnings: &mut Vec<Warning>) -> Ve
         };
         let (ours, theirs) = (&source.info.facts.signature, &kept[index].info.facts.signature);
         let is_richer = ours.is_richer_than(theirs);
-        are_all_twins &= is_richer || theirs.is_richer_than(ours);
+        are_all_twins &= ours.is_twin_of(theirs);
         let dropped = if is_richer { std::mem::replace(&mut kept[index], source) } else { source };
         repeats.push(format!("{} repeats {}", dropped.info.path, kept[index].info.path));
     }

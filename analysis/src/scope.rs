@@ -115,7 +115,12 @@ impl<'a> Scope<'a> {
             (None, None) if self.window().is_some() => Err(Error::Unanswerable(format!(
                 "{path}: it has no steps for --steps to select. Name them with --step-marker, or use --from and --to."
             ))),
-            (None, None) => Ok(None),
+            (None, None) => {
+                if !self.trace.gpu.is_empty() || !self.trace.totals.is_empty() {
+                    self.warn("window_ignored", "This input has no GPU timeline, so --steps does not apply to it.");
+                }
+                Ok(None)
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use crate::formats::LogPattern;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Detail {
-    /// As `Timeline`, but without the host's events where there is GPU work.
+    /// As `Timeline`, but without the host's events where there is much GPU work.
     GpuWork,
     /// Every row, with null in the columns that describe a launch or an operator more closely.
     Timeline,
@@ -19,6 +19,11 @@ pub enum Detail {
 }
 
 impl Detail {
+    /// The host's events also show whether GPU work is missing, so they are skipped only where that saves real time.
+    pub(crate) fn skips_host(self, gpu_rows: usize) -> bool {
+        self == Self::GpuWork && gpu_rows >= 40_000
+    }
+
     pub(crate) fn needs_column(self, column: &str) -> bool {
         const DESCRIPTIVE: &[&str] = &[
             "registers_per_thread",

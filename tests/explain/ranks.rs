@@ -47,3 +47,16 @@ fn equal_ranks_have_no_straggler() {
         assert!(ranks["ranks"].as_array().unwrap().iter().all(|rank| rank["straggler"] == false), "seed {seed}");
     }
 }
+
+#[test]
+fn each_capture_of_a_rank_meets_only_the_same_capture_of_the_others() {
+    let sandbox = Sandbox::new();
+    // In the second capture rank 1 comes late, and its file is named first.
+    for (name, rank, start, wait) in [("a", 0, 1000, 0), ("b", 0, 9000, 300), ("c", 1, 9000, 0), ("d", 1, 1000, 0)] {
+        let events = [kernel("gemm", start, 500 - wait), kernel("ncclKernel", start + 500 - wait, 100 + wait)];
+        let trace = json!({"schemaVersion": 1, "distributedInfo": {"rank": rank}, "traceEvents": events});
+        sandbox.write(&format!("run/{name}.json"), trace.to_string());
+    }
+    let found = columns(&sandbox.json("ranks run")["ranks"], &["capture", "clock_offset_ns", "waited_ns", "straggler"]);
+    assert_eq!(found, json!([[0, 0, 0, false], [1, 0, 300_000, false], [1, 0, 0, true], [0, 0, 0, false]]));
+}

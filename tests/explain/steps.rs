@@ -59,6 +59,38 @@ fn chosen_steps_are_the_window_of_other_commands() {
 }
 
 #[test]
+fn captures_of_one_worker_are_pooled_by_their_steps() {
+    let sandbox = Sandbox::new();
+    for (name, start, steps, length) in [("a.json", 1000, 2, 1000), ("b.json", 900_000, 18, 2000)] {
+        let step = |index| host("user_annotation", &format!("ProfilerStep#{index}"), start + index * length, length);
+        sandbox.write(name, trace(&(0..steps).map(step).collect::<Vec<_>>()));
+    }
+    let throughput = &sandbox.json("steps a.json b.json")["throughput"];
+    assert!((throughput["steps_per_s"].as_f64().unwrap() - 20.0 / 0.038).abs() < 1e-9);
+    assert_eq!(throughput["steps_per_s_interval"], json!(null), "the two differ too much");
+}
+
+#[test]
+fn a_marker_that_covers_part_of_a_step_is_warned_of() {
+    let (sandbox, _) = generate(&TrainingRun { steps: 4, ..TrainingRun::default() });
+    assert_eq!(warning_codes(&sandbox.json("steps run --step-marker Optimizer.step")), ["work_between_steps"]);
+    assert_eq!(warning_codes(&sandbox.json("steps run")), [""; 0]);
+}
+
+#[test]
+fn a_steps_kernels_are_those_of_the_chosen_gpu() {
+    let other = with_args(launched_kernel("b", 120, 30, 2), json!({"device": 1}));
+    let events = [
+        host("user_annotation", "ProfilerStep#0", 100, 90),
+        launch(101, 1),
+        launch(105, 2),
+        launched_kernel("a", 110, 9, 1),
+        other,
+    ];
+    assert_eq!(Sandbox::with_trace(&events).json("steps t.json --device 1")["rows"][0]["kernel_total_ns"], 30_000);
+}
+
+#[test]
 fn any_range_can_mark_the_steps() {
     let round = |index: i64| {
         let start = 100 + 100 * index;

@@ -37,7 +37,11 @@ pub struct Finding {
 /// The straggler's cost to each other rank, its cost to the mean rank, and the evidence.
 fn straggling(ranks: &RankReport, sources: &[SourceInfo], exposed_ns: i64) -> Option<(i64, i64, String)> {
     let late = ranks.ranks.iter().find(|rank| rank.straggler)?;
-    let others = (ranks.ranks.iter().filter(|rank| rank.caused_wait_ns.is_some()).count() as i64 - 1).max(1);
+    let others =
+        (ranks.ranks.iter().filter(|rank| rank.capture == late.capture && rank.caused_wait_ns.is_some()).count()
+            as i64
+            - 1)
+        .max(1);
     let each_ns = late.caused_wait_ns? / others;
     let name = late.rank.map_or_else(
         || format!("{} GPU {}", sources[late.source].label(), late.device.unwrap_or(0)),
@@ -78,7 +82,7 @@ pub(crate) fn rank(losses: &[Losses], ranks: &RankReport, sources: &[SourceInfo]
             LAUNCHES,
             mean(|losses| losses.launch_ns),
             &format!(
-                "The GPU waited {{}} for the host to launch work, in {} short gaps.",
+                "The GPU waited {{}} for the host to launch work, in short gaps ({}).",
                 gaps(|losses| losses.launch_gaps)
             ),
         ),

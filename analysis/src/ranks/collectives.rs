@@ -55,6 +55,10 @@ impl Collectives {
         all.values_mut().for_each(|launches| launches.sort_by_key(|launch| launch.span));
         Self(all)
     }
+
+    pub fn first_start_ns(&self) -> Option<i64> {
+        self.0.values().filter_map(|launches| Some(launches.first()?.span.start_ns)).min()
+    }
 }
 
 /// All launches of one collective, on all ranks.

@@ -35,10 +35,12 @@ fn best_shift(ours: &[Launch], theirs: &[Launch]) -> isize {
     if surplus == 0 { 0 } else { shifts.min_by_key(|&shift| unsteadiness(shift)).unwrap_or(0) }
 }
 
-fn meetings(ranks: &[Collectives]) -> Vec<Meeting> {
-    let mut members: BTreeMap<&Series, Vec<(usize, &[Launch])>> = BTreeMap::new();
-    for (rank, collectives) in ranks.iter().enumerate() {
-        collectives.0.iter().for_each(|(series, launches)| members.entry(series).or_default().push((rank, launches)));
+fn meetings(collectives: &[Collectives], ranks: &[RankRow]) -> Vec<Meeting> {
+    let mut members = BTreeMap::<(usize, &Series), Vec<(usize, &[Launch])>>::new();
+    for (rank, own) in collectives.iter().enumerate() {
+        for (series, launches) in &own.0 {
+            members.entry((ranks[rank].capture, series)).or_default().push((rank, launches));
+        }
     }
     let mut meetings = Vec::new();
     for members in members.into_values().filter(|members| members.len() > 1) {
@@ -89,7 +91,7 @@ fn clock_offsets(meetings: &[Meeting], rank_count: usize) -> Vec<Option<i64>> {
 }
 
 pub(super) fn find_waits(collectives: &[Collectives], ranks: &mut [RankRow], warnings: &mut Vec<Warning>) {
-    let meetings = meetings(collectives);
+    let meetings = meetings(collectives, ranks);
     let offsets_ns = clock_offsets(&meetings, ranks.len());
     let mut strays = 0;
     for meeting in meetings.iter().filter(|meeting| meeting[0].1.is_selected) {

@@ -36,6 +36,8 @@ pub struct RankRow {
     pub source: usize,
     /// Its rank, where the input states it.
     pub rank: Option<i64>,
+    /// Which capture of that rank and GPU it is, counted from 0 in order of time.
+    pub capture: usize,
     /// Its GPU; `None` for a rank that only used CPUs.
     pub device: Option<i32>,
     /// The mean time of its steady steps.
@@ -110,11 +112,22 @@ impl RankParts {
     }
 }
 
-fn mark_straggler(ranks: &mut [RankRow]) {
+/// A profiler on a schedule writes several captures of each rank. Only the same one of each can meet.
+fn number_captures(ranks: &mut [RankRow], collectives: &[Collectives]) {
+    let mut order: Vec<usize> = (0..ranks.len()).filter(|&index| ranks[index].rank.is_some()).collect();
+    order.sort_by_cached_key(|&index| (ranks[index].rank, ranks[index].device, collectives[index].first_start_ns()));
+    for pair in order.windows(2) {
+        let (earlier, later) = (&ranks[pair[0]], &ranks[pair[1]]);
+        if (earlier.rank, earlier.device) == (later.rank, later.device) {
+            ranks[pair[1]].capture = earlier.capture + 1;
+        }
+    }
+}
+
+fn mark_straggler(ranks: &mut [&mut RankRow]) {
     let others = ranks.iter().filter(|rank| rank.caused_wait_ns.is_some()).count().saturating_sub(1) as f64;
-    let mut by_blame: Vec<&mut RankRow> = ranks.iter_mut().collect();
-    by_blame.sort_by_key(|rank| std::cmp::Reverse(rank.caused_wait_ns));
-    if let [worst, next, ..] = &mut by_blame[..]
+    ranks.sort_by_key(|rank| std::cmp::Reverse(rank.caused_wait_ns));
+    if let [worst, next, ..] = ranks
         && let (Some(caused_ns), Some(next_ns), Some(window_ns)) =
             (worst.caused_wait_ns, next.caused_wait_ns, worst.window_ns)
     {
@@ -145,8 +158,11 @@ impl Analysis for Ranks {
             }
         }
         report.collectives = collectives::by_kind(&collectives);
+        number_captures(&mut report.ranks, &collectives);
         matching::find_waits(&collectives, &mut report.ranks, warnings);
-        mark_straggler(&mut report.ranks);
+        let mut by_capture: Vec<&mut RankRow> = report.ranks.iter_mut().collect();
+        by_capture.sort_by_key(|rank| rank.capture);
+        by_capture.chunk_by_mut(|a, b| a.capture == b.capture).for_each(mark_straggler);
         Ok(report)
     }
 }

@@ -161,6 +161,12 @@ fn best_candidate(sequence: &[Launch]) -> Option<Candidate> {
 pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
     let (device, sequence) = if scope.is_timeline() { main_sequence(scope) } else { return Vec::new() };
     let Some(candidate) = best_candidate(&sequence) else { return Vec::new() };
+    if scope.activity().values().filter(|activity| activity.ran_kernel).count() > 1 {
+        let message = format!(
+            "Steps were inferred on GPU {device} alone. Their kernels, and samples per second, are that GPU's."
+        );
+        scope.note("steps_of_one_gpu", message);
+    }
     let offset = candidate.end_offset(&sequence);
     let mut ends: Vec<usize> =
         candidate.anchors.iter().map(|anchor| anchor + offset).filter(|&end| end <= sequence.len()).collect();

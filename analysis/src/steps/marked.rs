@@ -11,6 +11,7 @@ use crate::intervals::Span;
 use crate::scope::Scope;
 use crate::search::partition_point_near;
 use crate::statistics::median;
+use crate::units::{percent, ratio};
 
 /// What people usually call a step in NVTX, most telling first: a bare `step` is as often the
 /// optimizer's.
@@ -25,6 +26,9 @@ static USUAL_NAMES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 
 /// The last step is a stub if it is shorter than this share of a usual one, and does little.
 const STUB_SHARE: f64 = 0.1;
+
+/// More of the work than this outside the steps means that their ranges mark only a part of each.
+const MAX_SHARE_BETWEEN: f64 = 0.05;
 
 fn markers(scope: &Scope<'_>) -> Vec<RangeRow> {
     let ranges = &scope.trace.ranges;
@@ -115,7 +119,8 @@ pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
         (time_ns < markers[index].end_ns).then_some(index)
     };
     let has_launches = (0..trace.gpu.len()).any(|row| launches.call_index(row).is_some());
-    let mut unowned = Vec::new();
+    let (mut unowned, mut owned_ns, mut between_ns) = (Vec::new(), 0, 0);
+    let last_end_ns = markers.last().map_or(0, |last| last.end_ns);
     for index in 0..trace.gpu.len() {
         let (row, call) = (trace.gpu.row(index), launches.call(trace, index));
         if call.is_some_and(|call| row.process.is_some() && call.process != first.process) {
@@ -127,12 +132,24 @@ pub(super) fn find(scope: &Scope<'_>) -> Vec<Step> {
             None => around(row.start_ns).filter(|_| !has_launches),
         });
         match owner {
-            Some(owner) => steps[owner].work.push(index as u32),
+            Some(owner) => {
+                steps[owner].work.push(index as u32);
+                owned_ns += row.end_ns - row.start_ns;
+            }
             None if call.is_none_or(|call| call.start_ns < first.start_ns) => {
                 unowned.push(Span::new(row.start_ns, row.end_ns))
             }
+            None if call.is_some_and(|call| call.start_ns < last_end_ns) => between_ns += row.end_ns - row.start_ns,
             None => {}
         }
+    }
+    if let Some(share) = ratio(between_ns, owned_ns + between_ns).filter(|&share| share > MAX_SHARE_BETWEEN) {
+        let message = format!(
+            "{} of the GPU's work was launched between the steps' ranges. Step times include it, but each step's kernels, \
+             phases and input wait do not. Mark whole steps.",
+            percent(share)
+        );
+        scope.warn("work_between_steps", message);
     }
     set_times(scope, &mut steps, &unowned);
     steps

@@ -75,7 +75,9 @@ impl StepList {
                  less than two steps, what repeats may be a layer. Mark steps with NVTX or profiler.step() to be sure.",
             );
         }
-        let (first_steady, reason) = steady::first_steady(scope, &list.steps[list.full.clone()], list.is_inferred);
+        // On the GPU's clock alone, the first step begins only with its first kernel.
+        let lacks_start = list.is_inferred || scope.launches().clock_mismatch.is_some();
+        let (first_steady, reason) = steady::first_steady(scope, &list.steps[list.full.clone()], lacks_start);
         (list.steady, list.reason) = (first_steady..list.full.end, reason);
         list
     }

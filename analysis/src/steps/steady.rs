@@ -51,13 +51,13 @@ fn last_tuning_step(scope: &Scope<'_>, steps: &[Step]) -> Option<usize> {
 }
 
 /// The index of the first steady step, and why it is that one.
-pub(super) fn first_steady(scope: &Scope<'_>, steps: &[Step], is_inferred: bool) -> (usize, String) {
+pub(super) fn first_steady(scope: &Scope<'_>, steps: &[Step], lacks_start: bool) -> (usize, String) {
     if steps.len() < 2 {
         return (0, "One step cannot show whether the run had warmed up.".to_owned());
     }
     let tuning = last_tuning_step(scope, steps).map_or(0, |last| last + 1);
     let times_ns: Vec<i64> = steps.iter().map(|step| step.time.length_ns()).collect();
-    let (first, usual_ns) = warm_up_count(&times_ns, tuning.max(usize::from(is_inferred)));
+    let (first, usual_ns) = warm_up_count(&times_ns, tuning.max(usize::from(lacks_start)));
     let took = || {
         let mean_ns = times_ns[..first].iter().sum::<i64>() as f64 / first as f64;
         format!(
@@ -71,7 +71,7 @@ pub(super) fn first_steady(scope: &Scope<'_>, steps: &[Step], is_inferred: bool)
     let reason = match first {
         0 => "No warm-up: the first step is like the later ones.".to_owned(),
         _ if tuning > 0 => format!("{left_out}: autotuning ran kernels that later steps do not, and took {}.", took()),
-        1 if is_inferred => format!("{left_out}, as the beginning of the first inferred step is not known."),
+        1 if lacks_start => format!("{left_out}, as its beginning is not known."),
         _ => format!("{left_out}, which took {}.", took()),
     };
     (first, reason)

@@ -126,8 +126,9 @@ fn rows(scope: &Scope<'_>) -> Vec<StepRow> {
     let origin_ns = scope.gpu_span.or(list.span(0..list.steps.len())).map_or(0, |span| span.start_ns);
     let row = |(index, step): (usize, &Step)| {
         let work = step.work.iter().map(|&row| (row as usize, trace.gpu.row(row as usize)));
-        let kernels =
-            work.filter(|(_, row)| row.kind == GpuKind::Kernel).map(|(index, row)| (index, row.end_ns - row.start_ns));
+        let kernels = work
+            .filter(|(_, row)| row.kind == GpuKind::Kernel && scope.selection.has_device(row.device))
+            .map(|(index, row)| (index, row.end_ns - row.start_ns));
         let phase_of = |row| scope.launches().call(trace, row).map_or(Phase::Other, |call| phases.at(middle_ns(&call)));
         let host_phases = |host| PhaseTimes::of(&phases, phases.within(host));
         StepRow {

@@ -41,6 +41,8 @@ pub struct Rate {
     /// Half the 95% interval of the time per unit, as a share of that time.
     pub(super) margin: Option<f64>,
     pub(super) is_logged: bool,
+    /// The steps behind `per_s`.
+    steps: usize,
     pub(super) batch_from_flag: Option<f64>,
     stated: Option<stated::StatedSize>,
     pub(super) batch_from_shapes: Option<i64>,
@@ -72,7 +74,7 @@ impl Analysis for Rates {
         if let Some(span) = scope.rated_span().filter(|span| span.length_ns() > 0) {
             let times_ns: Vec<f64> = steps.iter().map(|step| step.time.length_ns() as f64).collect();
             rate.per_s = Some(steps.len() as f64 * 1e9 / span.length_ns() as f64);
-            rate.margin = relative_margin_95(&times_ns);
+            (rate.steps, rate.margin) = (steps.len(), relative_margin_95(&times_ns));
             rate.span = source.clock_origin_ns.map(|origin_ns| span.shifted(origin_ns));
             if selection.batch_size.is_none() {
                 rate.stated =
@@ -140,21 +142,38 @@ fn widest(mut margins: impl Iterator<Item = Option<f64>>) -> Option<f64> {
     margins.try_fold(0.0, |widest, margin| Some(f64::max(widest, margin?)))
 }
 
+/// The mean of a figure per step, over all the steps of some captures.
+fn mean_of_steps<'r>(captures: impl Iterator<Item = (&'r Rate, f64)>) -> Option<f64> {
+    let (steps, sum) = captures.fold((0.0, 0.0), |(steps, sum), (rate, per_step)| {
+        (steps + rate.steps as f64, sum + rate.steps as f64 * per_step)
+    });
+    (steps > 0.0).then(|| sum / steps)
+}
+
 fn from_steps(workers: &[Vec<&Rate>], parts: &[Rate], warnings: &mut Vec<Warning>) -> Throughput {
     let all = || workers.iter().flatten();
-    let worker_rate = |captures: &Vec<&Rate>| {
-        let step_times_s: Vec<f64> = captures.iter().filter_map(|rate| rate.per_s).map(f64::recip).collect();
-        mean(&step_times_s).map(f64::recip)
+    let step_times_s =
+        |captures: &[&Rate]| captures.iter().filter_map(|rate| rate.per_s).map(f64::recip).collect::<Vec<_>>();
+    let worker_rate = |captures: &Vec<&Rate>| match captures[..] {
+        [only] => only.per_s,
+        _ => mean_of_steps(captures.iter().copied().zip(step_times_s(captures))).map(f64::recip),
     };
     let steps_per_s = mean(&workers.iter().filter_map(worker_rate).collect::<Vec<_>>());
-    // Ranks move in lockstep, so more of them do not narrow the interval.
-    let margin = widest(all().map(|rate| rate.margin));
+    // Ranks move in lockstep, so more of them do not narrow the interval. Captures may differ more than their steps.
+    let between_captures = || {
+        workers.iter().filter(|captures| captures.len() > 1).map(|captures| relative_margin_95(&step_times_s(captures)))
+    };
+    let margin = widest(all().map(|rate| rate.margin).chain(between_captures()));
 
     let world_size = all().find_map(|rate| rate.world_size).unwrap_or(0).max(workers.len() as i64);
     let of_steps: Vec<_> = all().map(|rate| rate.stated.as_ref()).collect::<Option<_>>().unwrap_or_default();
     let of_steps = if of_steps.is_sorted_by(|a, b| a.unit == b.unit) { of_steps } else { Vec::new() };
-    let samples_margin = if of_steps.is_empty() { margin } else { widest(of_steps.iter().map(|size| size.margin)) };
-    let stated = mean(&of_steps.iter().map(|size| size.per_step).collect::<Vec<_>>())
+    let samples_margin = if of_steps.is_empty() {
+        margin
+    } else {
+        widest(of_steps.iter().map(|size| size.margin).chain(between_captures()))
+    };
+    let stated = mean_of_steps(all().copied().zip(of_steps.iter().map(|size| size.per_step)))
         .or(parts.iter().find_map(|rate| rate.global_batch_size).map(|size| size as f64 / world_size as f64));
     let first_shape = all().next().and_then(|rate| rate.batch_from_shapes);
     let from_shapes =
@@ -189,6 +208,15 @@ fn from_logs(parts: &[Rate], warnings: &mut Vec<Warning>) -> Throughput {
             return Throughput::default();
         }
     };
+    // Alone, --unit names what the log counts. With --batch-size, it names what that counts.
+    let mut unit = String::new();
+    if log.batch_from_flag.is_some() {
+        warnings.push(Warning::note(
+            "batch_size_ignored",
+            "The throughput is the log's own, so --batch-size was not used.",
+        ));
+        unit = "samples".to_owned();
+    }
     let steps_per_s = log.per_s.zip(log.global_batch_size).map(|(per_s, size)| per_s / size as f64);
     Throughput {
         steps_per_s,
@@ -197,6 +225,7 @@ fn from_logs(parts: &[Rate], warnings: &mut Vec<Warning>) -> Throughput {
         samples_per_s_interval: interval(log.per_s, log.margin),
         samples_source: Some("log"),
         ranks: 1,
+        unit,
         ..Throughput::default()
     }
 }

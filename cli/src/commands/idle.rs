@@ -39,13 +39,18 @@ impl Idle {
 pub(super) fn page(analysed: &Analysed<IdleReport>) -> Page {
     let (report, sources) = (&analysed.result, &analysed.sources[..]);
     let mut page = Page::about(sources).with_csv_rows("devices");
-    if let Some(input) = report.input.first() {
+    if let Some(input) = report.input.iter().max_by_key(|input| input.total_ns) {
+        let whose = if report.input.len() > 1 {
+            format!(" ({}, which waited most)", sources[input.source].label())
+        } else {
+            String::new()
+        };
         let later = input.later_batch_median_ns.map(|ns| format!(", then a median of {}", units::duration(ns)));
         let share = input.steady_share.map(|share| format!("; {} of the steady steps", units::percent(share)));
         let first = Cell::ns(input.first_batch_ns).words();
         page.fact(
             "Loader waits",
-            format!("{first} for the first batch{}{}", later.unwrap_or_default(), share.unwrap_or_default()),
+            format!("{first} for the first batch{}{}{whose}", later.unwrap_or_default(), share.unwrap_or_default()),
         );
     }
     let Some(first) = report.devices.first() else {
@@ -54,8 +59,16 @@ pub(super) fn page(analysed: &Analysed<IdleReport>) -> Page {
     };
     if let Some(queue) = &first.queue {
         let [latency, wait] = [queue.latency_median_ns, queue.wait_median_ns].map(|ns| Cell::fractional_ns(ns).words());
-        page.fact("Launch latency", format!("{latency} onto an idle GPU, {wait} with queueing (medians)"));
-        page.fact("Queue depth", format!("median {}, at most {}", queue.depth_median.unwrap_or(0.0), queue.depth_max));
+        let whose = if report.devices.len() > 1 {
+            format!("{}: ", device_label(sources, first.source, first.device))
+        } else {
+            String::new()
+        };
+        page.fact("Launch latency", format!("{whose}{latency} onto an idle GPU, {wait} with queueing (medians)"));
+        page.fact(
+            "Queue depth",
+            format!("{whose}median {}, at most {}", queue.depth_median.unwrap_or(0.0), queue.depth_max),
+        );
     }
     overall(&mut page, report, first.window);
     let brief = |label: &str, rows: Vec<(String, &Budget)>, page: &mut Page| {

@@ -48,7 +48,7 @@ impl Summary {
 /// `1,200 in 3.500 ms`.
 pub(super) fn count_and_time(totals: Totals) -> String {
     match totals.total_ns {
-        _ if totals.count == 0 => "none".to_owned(),
+        _ if totals.count == 0 => "none recorded".to_owned(),
         Some(total_ns) => format!("{} in {}", units::count(totals.count), units::duration(total_ns as f64)),
         None => format!("{}, of unknown duration", units::count(totals.count)),
     }
@@ -60,7 +60,7 @@ pub(super) fn page(analysed: &Analysed<analysis::Summary>) -> Page {
     findings(&mut page, &summary.findings);
     page.facts(describe_sources(sources));
     gpu_work(&mut page, summary);
-    training(&mut page, summary);
+    training(&mut page, summary, sources.len());
     devices(&mut page, &summary.devices, sources);
     top_kernels(&mut page, summary);
     page
@@ -79,7 +79,7 @@ fn findings(page: &mut Page, findings: &[Finding]) {
     }
 }
 
-fn training(page: &mut Page, summary: &analysis::Summary) {
+fn training(page: &mut Page, summary: &analysis::Summary, source_count: usize) {
     let (steps, steady) = (&summary.steps, &summary.steady);
     if steps.count > 0 {
         let mut text = format!("{}{}", steps.count, if steps.inferred { ", inferred" } else { "" });
@@ -90,7 +90,12 @@ fn training(page: &mut Page, summary: &analysis::Summary) {
     let memory = &summary.memory;
     let facts = [
         ("Throughput", describe_throughput(&summary.throughput)),
-        ("Input wait", summary.input_wait_ns.map(|ns| Cell::ns(ns).words())),
+        (
+            "Input wait",
+            summary
+                .input_wait_ns
+                .map(|ns| Cell::ns(ns).words() + if source_count > 1 { ", summed over the sources" } else { "" }),
+        ),
         ("FP32 utilization", describe_units(summary.units, summary.fp32_source, summary.fp32_measured_share)),
         ("CPU utilization", summary.cpu.as_ref().map(describe_cpu)),
         ("Peak memory", memory.peak_bytes.map(|bytes| describe_peak(bytes, memory.relative == Some(true)))),

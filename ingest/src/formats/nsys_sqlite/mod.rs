@@ -9,7 +9,7 @@ mod host;
 use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
 use crate::error::Failure;
-use crate::options::{Detail, ReadOptions};
+use crate::options::ReadOptions;
 use crate::sqlite::{Cell, Database};
 use crate::tables::schema::DeviceRow;
 use crate::tables::{Interner, Text};
@@ -25,7 +25,7 @@ pub(super) fn read(database: &Database, options: &ReadOptions) -> Traces {
     export.read_machine()?;
     export.read_devices()?;
     export.read_gpu_work(options.detail)?;
-    export.trace.source.host_is_skipped = options.detail == Detail::GpuWork && !export.trace.gpu.is_empty();
+    export.trace.source.host_is_skipped = options.detail.skips_host(export.trace.gpu.len());
     if !export.trace.source.host_is_skipped {
         export.read_calls()?;
         export.read_nvtx()?;

@@ -10,7 +10,7 @@ use super::cuda::gpu_uuid;
 use super::{Format, Reader, Traces};
 use crate::builder::TraceBuilder;
 use crate::error::Failure;
-use crate::options::{Detail, ReadOptions};
+use crate::options::ReadOptions;
 use crate::sqlite::{Cell, Database};
 use crate::tables::Text;
 use crate::tables::labels::SourceKind;
@@ -45,7 +45,7 @@ fn read(database: &Database, options: &ReadOptions) -> Traces {
     if dump.is_metric_run()? {
         dump.trace.source.kind = SourceKind::MetricRun;
     }
-    dump.trace.source.host_is_skipped = options.detail == Detail::GpuWork && !dump.trace.gpu.is_empty();
+    dump.trace.source.host_is_skipped = options.detail.skips_host(dump.trace.gpu.len());
     if !dump.trace.source.host_is_skipped {
         dump.read_calls()?;
         dump.read_markers()?;

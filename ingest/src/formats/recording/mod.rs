@@ -25,7 +25,7 @@ fn recognises(head: &[u8]) -> bool {
 }
 
 fn read(input: &mut Input, options: &ReadOptions) -> Traces {
-    let mut file = File { gpu_only: options.detail == Detail::GpuWork, ..File::default() };
+    let mut file = File { detail: options.detail, ..File::default() };
     let mut reader = kernscope_recording::Reader::new(input);
     reader.read_available(|event| file.add(event)).map_err(|error| match error.kind() {
         std::io::ErrorKind::Unsupported => Failure::new(error.to_string(), "Upgrade kernscope"),
@@ -50,7 +50,7 @@ fn read(input: &mut Input, options: &ReadOptions) -> Traces {
 #[derive(Default)]
 struct File {
     trace: TraceBuilder,
-    gpu_only: bool,
+    detail: Detail,
     process: Option<Text>,
     names: HashMap<u32, Text>,
     described_devices: Vec<u32>,
@@ -73,7 +73,7 @@ impl File {
             Event::Kernel(kernel) => self.add_kernel(&kernel),
             Event::Memcpy(copy) => self.add_copy(&copy),
             Event::Memset(fill) => self.add_memset(&fill),
-            Event::Call(_) if self.gpu_only && !self.trace.gpu.is_empty() => self.trace.source.host_is_skipped = true,
+            Event::Call(_) if self.detail.skips_host(self.trace.gpu.len()) => self.trace.source.host_is_skipped = true,
             Event::Call(call) => self.add_call(&call),
             // The call that asked for the wait has a row, with the same correlation id.
             Event::Synchronization(_) => {}
