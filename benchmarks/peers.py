@@ -56,10 +56,15 @@ class Benchmark:
     def pytorch(self) -> Iterator[Row]:
         peers: dict[str, Command] = {
             "`duckdb-baseline`": [self.python, self.inputs.shared / "tools/duckdb-baseline", self.trace],
-            "`--threads 1`": [self.binary, "summary", self.trace, "--threads=1"],
             "`wc -l`, the floor": ["wc", "-l", self.trace],
         }
         yield from self.against("`summary`, 506 MB PyTorch trace", ["summary", self.trace], peers)
+
+    def threads(self) -> Iterator[Row]:
+        one: dict[str, Command] = {"One thread": [self.binary, "summary", self.trace, "--threads=1"]}
+        yield from self.against(
+            "The same, on two threads", ["summary", self.trace, "--threads=2"], one, 3 * self.rounds
+        )
 
     def hta(self) -> Iterator[Row]:
         peer: Command = [self.python, ROOT / "benchmarks/hta_baseline.py", self.trace]
@@ -75,7 +80,9 @@ class Benchmark:
         subprocess.run([self.binary, "convert", self.trace, "-o", store], check=True, capture_output=True)
         share = sum(file.stat().st_size for file in store.glob("*/*")) / self.trace.stat().st_size
         source: dict[str, Command] = {"Its source": [self.binary, "summary", self.trace]}
-        yield from self.against(f"The same, from a store of {share:.1%} of its size", ["summary", store], source)
+        yield from self.against(
+            f"The same, from a store of {share:.1%} of its size", ["summary", store], source, 3 * self.rounds
+        )
 
     def nvprof(self) -> Iterator[Row]:
         dump = self.inputs.repeated("nvprof", 112)
@@ -135,7 +142,7 @@ class Benchmark:
             yield work, large, "A tenth", small, f"1/{large.wall_s / small.wall_s:.1f}"
 
 
-PARTS = ["pytorch", "hta", "gzip", "store", "nvprof", "nsys", "small", "huge", "ranks", "cache", "growth"]
+PARTS = ["pytorch", "hta", "threads", "gzip", "store", "nvprof", "nsys", "small", "huge", "ranks", "cache", "growth"]
 
 
 def release_binary() -> Path:

@@ -1,19 +1,20 @@
 //! Hands Arrow batches to Polars, and reads small results back.
 
+use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use arrow_array::types::{UInt8Type, UInt32Type};
-use arrow_array::{Array, RecordBatch};
+use kernscope_ingest::{GpuRow, Table};
 use polars::prelude::*;
 use polars_arrow::ffi::{ArrowArray, ArrowSchema, import_array_from_c, import_field_from_c};
 
 use crate::error::{Error, Result};
 
-/// The named columns of `batch`, sharing its memory. A dictionary column becomes its `u32` keys:
+/// The named columns of `table`, sharing its memory. A dictionary column becomes its `u32` keys:
 /// queries group by those, and only the few resulting names are ever spelled out.
-pub(crate) fn frame(batch: &RecordBatch, columns: &[&str]) -> Result<DataFrame> {
+pub(crate) fn frame(table: &Table<GpuRow>, columns: &[&str]) -> Result<DataFrame> {
     let column = |&name: &&str| -> Result<Column> {
-        let array = batch.column_by_name(name).ok_or_else(|| Error::Query(format!("no column {name}")))?;
+        let array = table.column(name).ok_or_else(|| Error::Query(format!("no column {name}")))?;
         let series = if let Some(labels) = array.as_dictionary_opt::<UInt8Type>() {
             // Polars is built without 8-bit integers.
             import(name, &labels.keys().unary::<_, UInt32Type>(u32::from))
@@ -22,7 +23,7 @@ pub(crate) fn frame(batch: &RecordBatch, columns: &[&str]) -> Result<DataFrame> 
         };
         Ok(series?.into_column())
     };
-    Ok(DataFrame::new(batch.num_rows(), columns.iter().map(column).collect::<Result<_>>()?)?)
+    Ok(DataFrame::new(table.len(), columns.iter().map(column).collect::<Result<_>>()?)?)
 }
 
 fn import(name: &str, array: &dyn Array) -> Result<Series> {

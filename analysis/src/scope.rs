@@ -199,7 +199,7 @@ impl<'a> Scope<'a> {
             let starts = self.admitted_starts();
             wanted = wanted.and(col("start_ns").gt_eq(lit(starts.start))).and(col("start_ns").lt(lit(starts.end)));
         }
-        let work = frame(&self.trace.gpu.batch(), &columns)?.hstack(&extra)?;
+        let work = frame(&self.trace.gpu, &columns)?.hstack(&extra)?;
         Ok(work.lazy().filter(wanted).with_column((col("end_ns") - col("start_ns")).alias("duration_ns")))
     }
 

@@ -200,7 +200,7 @@ impl Analysis for Summarise {
 
     fn part(&self, scope: &Scope<'_>) -> Result<SummaryPart> {
         // First what needs no launches, which the checks are linking meanwhile.
-        let (kernels, copies, devices) = (Kernels::default().part(scope)?, Copies.part(scope)?, Devices.part(scope)?);
+        let devices = Devices.part(scope)?;
         // Inferred steps may be a small part of the run, which a verdict must not overlook.
         let covers_most = |steady: &Span| {
             !scope.steps().is_inferred
@@ -209,10 +209,10 @@ impl Analysis for Summarise {
         let judged = || scope.rated_span().filter(covers_most).or(scope.window());
         let the_rest = || -> Result<SummaryPart> {
             Ok(SummaryPart {
-                kernels,
-                copies,
                 devices,
                 steps: count_steps(scope),
+                kernels: Kernels::default().part(scope)?,
+                copies: Copies.part(scope)?,
                 rate: Rates.part(scope)?,
                 steady_devices: scope.rated_span().map(|span| devices::measure_all(scope, span)).unwrap_or_default(),
                 input_wait_ns: scope.input_waits().map(IntervalSet::length_ns),

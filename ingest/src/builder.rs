@@ -178,16 +178,24 @@ fn refuse_overflowing_sums(trace: &Trace) -> Result<(), Failure> {
     let size = |value: Option<i64>| u128::from(value.unwrap_or(0).unsigned_abs());
     // A reader has left lost records out, so one can only come from a store that was edited.
     let length = |start_ns, end_ns| size(length_ns(start_ns, end_ns).or(Some(i64::MAX)));
-    let mut sums = [0; 7];
-    for row in trace.gpu.rows() {
-        sums[0] += length(row.start_ns, row.end_ns);
-        sums[1] += size(row.bytes);
-        sums[2] += size(row.collective_bytes);
-    }
-    trace.calls.rows().for_each(|row| sums[3] += length(row.start_ns, row.end_ns));
-    trace.ranges.rows().for_each(|row| sums[4] += length(row.start_ns, row.end_ns));
-    trace.allocations.rows().for_each(|row| sums[5] += size(Some(row.bytes)));
-    trace.totals.rows().for_each(|row| sums[6] += size(Some(row.count)) + size(row.total_ns) + size(row.bytes));
-    let all_fit = sums.iter().all(|&sum| sum <= MAX_TIME_NS as u128);
+    let gpu_and_calls = || {
+        let mut sums = [0; 4];
+        for row in trace.gpu.rows() {
+            sums[0] += length(row.start_ns, row.end_ns);
+            sums[1] += size(row.bytes);
+            sums[2] += size(row.collective_bytes);
+        }
+        trace.calls.rows().for_each(|row| sums[3] += length(row.start_ns, row.end_ns));
+        sums
+    };
+    let others = || -> [u128; 3] {
+        [
+            trace.ranges.rows().map(|row| length(row.start_ns, row.end_ns)).sum(),
+            trace.allocations.rows().map(|row| size(Some(row.bytes))).sum(),
+            trace.totals.rows().map(|row| size(Some(row.count)) + size(row.total_ns) + size(row.bytes)).sum(),
+        ]
+    };
+    let (some, others) = rayon::join(gpu_and_calls, others);
+    let all_fit = some.iter().chain(&others).all(|&sum| sum <= MAX_TIME_NS as u128);
     if all_fit { Ok(()) } else { Err(Failure::corrupt("its durations or sizes add up to more than any real run's")) }
 }

@@ -42,6 +42,15 @@ fn is_plain_fp32(kernel: &str) -> bool {
         && matches!(KernelClass::of(kernel), KernelClass::Gemm | KernelClass::Convolution)
 }
 
+fn synchronisations(scope: &Scope<'_>) -> IntervalSet {
+    let role = scope.by_name(CallRole::of);
+    scope
+        .trace
+        .calls
+        .pick(|_, call| (role(call.name) == CallRole::Synchronisation).then(|| Span::new(call.start_ns, call.end_ns)))
+        .collect()
+}
+
 fn union_of(scope: &Scope<'_>, device: i32, is_wanted: impl Fn(&GpuRow) -> bool) -> IntervalSet {
     scope
         .trace
@@ -52,28 +61,36 @@ fn union_of(scope: &Scope<'_>, device: i32, is_wanted: impl Fn(&GpuRow) -> bool)
 
 impl Losses {
     /// The `window` is asked for late, as another thread may still be finding the steps.
-    pub(crate) fn of(scope: &Scope<'_>, window: impl FnOnce() -> Option<Span>) -> Vec<Self> {
-        let host = Host::of_waits(scope);
-        let Some(window) = window().filter(|window| window.length_ns() > 0) else { return Vec::new() };
+    pub(crate) fn of(scope: &Scope<'_>, window: impl Fn() -> Option<Span> + Sync) -> Vec<Self> {
+        let window = || window().filter(|window| window.length_ns() > 0);
         if scope.activity().is_empty() {
-            let input_ns = scope.input_waits().map_or(0, |waits| waits.length_within_ns(window));
-            return vec![Self { window_ns: window.length_ns(), input_ns, ..Self::default() }];
+            let input_ns = |window| scope.input_waits().map_or(0, |waits| waits.length_within_ns(window));
+            return Vec::from_iter(window().map(|window| Self {
+                window_ns: window.length_ns(),
+                input_ns: input_ns(window),
+                ..Self::default()
+            }));
         }
-        let role = scope.by_name(CallRole::of);
-        let synchronising: IntervalSet = scope
-            .trace
-            .calls
-            .pick(|_, call| {
-                (role(call.name) == CallRole::Synchronisation).then(|| Span::new(call.start_ns, call.end_ns))
-            })
-            .collect();
-        let devices = scope.activity().iter().filter(|(_, activity)| activity.ran_kernel);
-        let losses = |(&device, activity)| {
-            let mut losses = Self::while_busy(scope, device, activity, window);
-            losses.add_gaps(&Gaps::of(scope, device), &host, &synchronising, window);
-            losses
-        };
-        devices.map(losses).collect()
+        let devices = || scope.activity().iter().filter(|(_, activity)| activity.ran_kernel);
+        let (host, (synchronising, gaps)) = rayon::join(
+            || Host::of_waits(scope),
+            || (synchronisations(scope), devices().map(|(&device, _)| Gaps::of(scope, device)).collect::<Vec<_>>()),
+        );
+        let Some(window) = window() else { return Vec::new() };
+        let (idle, busy): (Vec<_>, Vec<_>) = rayon::join(
+            move || gaps.iter().map(|gaps| Self::while_idle(gaps, &host, &synchronising, window)).collect(),
+            || devices().map(|(&device, activity)| Self::while_busy(scope, device, activity, window)).collect(),
+        );
+        let together =
+            |(idle, Self { has_gpu, window_ns, pageable_ns, communication_ns, without_tensor_cores_ns, .. })| Self {
+                has_gpu,
+                window_ns,
+                pageable_ns,
+                communication_ns,
+                without_tensor_cores_ns,
+                ..idle
+            };
+        idle.into_iter().zip(busy).map(together).collect()
     }
 
     fn while_busy(scope: &Scope<'_>, device: i32, activity: &Activity, window: Span) -> Self {
@@ -96,24 +113,28 @@ impl Losses {
         }
     }
 
-    fn add_gaps(&mut self, gaps: &Gaps, host: &Host<'_>, synchronising: &IntervalSet, window: Span) {
+    fn while_idle(gaps: &Gaps, host: &Host<'_>, synchronising: &IntervalSet, window: Span) -> Self {
+        let (mut losses, mut waits) = (Self::default(), synchronising.spans().peekable());
         for gap in gaps.within(window) {
+            while waits.next_if(|wait| wait.end_ns <= gap.idle_since_ns).is_some() {}
+            let was_waiting = waits.peek().is_some_and(|wait| wait.start_ns <= gap.idle_since_ns);
             let mut host_ns = 0;
             host.explain(gap, |span, cause| match cause {
-                Cause::Input(_) => self.input_ns += span.length_ns(),
-                Cause::Allocation(_) => self.allocation_ns += span.length_ns(),
-                Cause::Dependency if span.length_ns() >= LAUNCH_GAP_NS => self.blocked_ns += span.length_ns(),
+                Cause::Input(_) => losses.input_ns += span.length_ns(),
+                Cause::Allocation(_) => losses.allocation_ns += span.length_ns(),
+                Cause::Dependency if span.length_ns() >= LAUNCH_GAP_NS => losses.blocked_ns += span.length_ns(),
                 Cause::Dependency | Cause::Unknown => {}
                 _ => host_ns += span.length_ns(),
             });
             // A synchronisation that was waiting as the GPU ran dry kept the host from queueing more.
             let (sum_ns, gap_count) = match host_ns {
                 0 => continue,
-                LAUNCH_GAP_NS.. => (&mut self.stall_ns, &mut self.stall_gaps),
-                _ if synchronising.contains(gap.idle_since_ns) => (&mut self.drained_ns, &mut self.drained_gaps),
-                _ => (&mut self.launch_ns, &mut self.launch_gaps),
+                LAUNCH_GAP_NS.. => (&mut losses.stall_ns, &mut losses.stall_gaps),
+                _ if was_waiting => (&mut losses.drained_ns, &mut losses.drained_gaps),
+                _ => (&mut losses.launch_ns, &mut losses.launch_gaps),
             };
             (*sum_ns, *gap_count) = (*sum_ns + host_ns, *gap_count + 1);
         }
+        losses
     }
 }

@@ -1,5 +1,6 @@
 //! Opens a profiler's SQLite file without ever writing to it or beside it.
 
+mod blocks;
 mod scan;
 
 use std::borrow::Cow;

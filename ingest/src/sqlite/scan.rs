@@ -1,66 +1,23 @@
-//! Reads a table from first row to last; a large one on all threads, by ranges of row ids.
+//! Reads a table from first row to last.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use rayon::prelude::*;
-use rusqlite::types::{Value, ValueRef};
-use rusqlite::{Connection, Row};
+use rusqlite::types::ValueRef;
 
-use super::{Cell, Database, connect};
+use super::blocks::{self, BLOCK_ROWS};
+use super::{Cell, Database};
 use crate::error::Failure;
 
-/// What a thread fetches at a time. A table of two such blocks or fewer is read on one thread.
-const BLOCK_ROWS: i64 = 1 << 13;
 /// No row is smaller, so a table whose ids span more has holes that would make most blocks empty.
 const MIN_ROW_BYTES: u64 = 4;
 
-/// The query for those of the wanted columns that a table has.
-struct Query<const N: usize> {
-    sql: String,
-    /// For each column of a result row, its place among the wanted ones.
-    places: Vec<usize>,
-}
-
-impl<const N: usize> Query<N> {
-    #[inline(always)]
-    fn cells<'a>(&self, value_at: impl Fn(usize) -> ValueRef<'a>) -> [Cell<'a>; N] {
-        let mut cells = [Cell(ValueRef::Null); N];
-        self.places.iter().enumerate().for_each(|(column, &place)| cells[place] = Cell(value_at(column)));
-        cells
-    }
-
-    fn width(&self) -> usize {
-        self.places.len().max(1)
-    }
-}
-
-#[inline]
-fn value_of<'a>(row: &'a Row<'_>, place: usize) -> ValueRef<'a> {
-    row.get_ref(place).unwrap_or(ValueRef::Null)
-}
-
-/// One thread's connection, and the values of the rows that it fetched last.
-struct Fetcher {
-    connection: Connection,
-    values: Vec<Value>,
-}
-
-impl Fetcher {
-    fn fetch(&mut self, sql: &str, width: usize, first_id: i64) -> rusqlite::Result<()> {
-        let mut statement = self.connection.prepare(&format!("{sql} WHERE _rowid_ BETWEEN ?1 AND ?2"))?;
-        let mut rows = statement.query([first_id, first_id.saturating_add(BLOCK_ROWS - 1)])?;
-        while let Some(row) = rows.next()? {
-            self.values.extend((0..width).map(|place| match value_of(row, place) {
-                ValueRef::Integer(integer) => Value::Integer(integer),
-                // As a blob, a text need not be valid UTF-8.
-                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Value::Blob(bytes.to_vec()),
-                ValueRef::Real(real) => Value::Real(real),
-                ValueRef::Null => Value::Null,
-            }));
-        }
-        Ok(())
-    }
+/// Puts the values of a result row at their `places` among the wanted columns.
+#[inline(always)]
+fn cells<'a, const N: usize>(places: &[usize], value_at: impl Fn(usize) -> ValueRef<'a>) -> [Cell<'a>; N] {
+    let mut cells = [Cell(ValueRef::Null); N];
+    places.iter().enumerate().for_each(|(column, &place)| cells[place] = Cell(value_at(column)));
+    cells
 }
 
 impl Database {
@@ -82,17 +39,19 @@ impl Database {
             .collect::<Result<_, _>>()?;
         let places: Vec<usize> = (0..N).filter(|&place| present.contains(columns[place])).collect();
         let selected: Vec<String> = places.iter().map(|&place| format!("\"{}\"", columns[place])).collect();
-        let list = if selected.is_empty() { "NULL".to_owned() } else { selected.join(",") };
-        let query = Query { sql: format!("SELECT {list} FROM \"{table}\" NOT INDEXED"), places };
+        let (list, from) = (selected.join(","), format!("FROM \"{table}\" NOT INDEXED"));
 
-        let hides_row_ids = present.iter().any(|name| name.eq_ignore_ascii_case("_rowid_"));
-        if let Some((uri, ids)) = self.uri.as_ref().filter(|_| !hides_row_ids).zip(self.ids_worth_sharing(table)) {
-            return scan_in_parallel(uri, &query, ids, visit);
+        let can_share = !places.is_empty() && !present.iter().any(|name| name.eq_ignore_ascii_case("_rowid_"));
+        if let Some((uri, ids)) = self.uri.as_ref().filter(|_| can_share).zip(self.ids_worth_sharing(table)) {
+            return Ok(blocks::read(uri, &list, &from, ids, |values| {
+                values.chunks_exact(places.len()).for_each(|row| visit(cells(&places, |column| row[column].borrow())));
+            })?);
         }
-        let mut statement = self.connection.prepare(&query.sql)?;
+        let mut statement =
+            self.connection.prepare(&format!("SELECT {} {from}", if places.is_empty() { "NULL" } else { &list }))?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            visit(query.cells(|place| value_of(row, place)));
+            visit(cells(&places, |column| row.get_ref(column).unwrap_or(ValueRef::Null)));
         }
         Ok(())
     }
@@ -103,7 +62,7 @@ impl Database {
     }
 
     fn ids_worth_sharing(&self, table: &str) -> Option<RangeInclusive<i64>> {
-        let is_large = |ids: &RangeInclusive<i64>| ids.end() - ids.start() >= 2 * BLOCK_ROWS;
+        let is_large = |ids: &RangeInclusive<i64>| ids.end() - ids.start() >= 8 * BLOCK_ROWS;
         self.dense_ids(table).filter(|ids| is_large(ids) && rayon::current_num_threads() > 1)
     }
 
@@ -114,25 +73,4 @@ impl Database {
         let (first, last) = self.has_table(table).then(|| end("min").zip(end("max")))??;
         (first <= last && last.abs_diff(first) < self.size_bytes / MIN_ROW_BYTES).then_some(first..=last)
     }
-}
-
-fn scan_in_parallel<const N: usize>(
-    uri: &str,
-    query: &Query<N>,
-    ids: RangeInclusive<i64>,
-    mut visit: impl FnMut([Cell<'_>; N]),
-) -> Result<(), Failure> {
-    let first_ids: Vec<i64> = ids.step_by(BLOCK_ROWS as usize).collect();
-    let mut fetchers = (0..rayon::current_num_threads().min(first_ids.len()))
-        .map(|_| Ok(Fetcher { connection: connect(uri)?, values: Vec::new() }))
-        .collect::<rusqlite::Result<Vec<_>>>()?;
-    for first_ids in first_ids.chunks(fetchers.len()) {
-        let fetch = |(fetcher, &first_id): (&mut Fetcher, _)| fetcher.fetch(&query.sql, query.width(), first_id);
-        fetchers.par_iter_mut().zip(first_ids).try_for_each(fetch)?;
-        for Fetcher { values, .. } in &mut fetchers {
-            values.chunks_exact(query.width()).for_each(|row| visit(query.cells(|place| (&row[place]).into())));
-            values.clear();
-        }
-    }
-    Ok(())
 }

@@ -30,7 +30,7 @@ pub trait Row: Copy + Default + 'static {
     fn append(columns: &mut Self::Growing, more: Self::Growing);
     fn freeze(columns: Self::Growing) -> Self::Frozen;
     fn get(columns: &Self::Frozen, index: usize) -> Self;
-    fn arrays(columns: &Self::Frozen, texts: &ArrayRef) -> Vec<ArrayRef>;
+    fn array(columns: &Self::Frozen, name: &str, texts: &ArrayRef) -> Option<ArrayRef>;
 }
 
 /// A table that is still being read.
@@ -153,11 +153,18 @@ impl<R: Row> Table<R> {
         (0..self.len).filter_map(move |index| wanted(index, self.row(index)))
     }
 
-    /// The table as Arrow, without a copy. The key of a dictionary column is the value's
+    /// A column as Arrow, without a copy. The key of a dictionary column is the value's
     /// [`Text::id`], or its label's discriminant.
-    pub fn batch(&self) -> RecordBatch {
+    pub fn column(&self, name: &str) -> Option<ArrayRef> {
         let texts: ArrayRef = self.texts.clone();
-        RecordBatch::try_new(Arc::new(Schema::new(R::fields())), R::arrays(&self.columns, &texts))
+        R::array(&self.columns, name, &texts)
+    }
+
+    /// Every column.
+    pub fn batch(&self) -> RecordBatch {
+        let fields = R::fields();
+        let columns = fields.iter().filter_map(|field| self.column(field.name())).collect();
+        RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
             .expect("fields and arrays come from one declaration")
     }
 }

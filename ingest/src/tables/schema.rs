@@ -53,8 +53,11 @@ macro_rules! table {
                 fn get(columns: &FrozenColumns, index: usize) -> Self {
                     Self { $($column: columns.$column.get(index),)+ }
                 }
-                fn arrays(columns: &FrozenColumns, texts: &ArrayRef) -> Vec<ArrayRef> {
-                    vec![$(columns.$column.array(texts),)+]
+                fn array(columns: &FrozenColumns, name: &str, texts: &ArrayRef) -> Option<ArrayRef> {
+                    match name {
+                        $(stringify!($column) => Some(columns.$column.array(texts)),)+
+                        _ => None,
+                    }
                 }
             }
         };

@@ -1,6 +1,6 @@
 //! The export's kernels, copies, memsets, whole-graph launches and device allocations.
 
-use super::{Export, process_and_thread};
+use super::{Export, process_and_thread, process_id};
 use crate::builder::TraceBuilder;
 use crate::diagnostics::INCOMPLETE_EVENTS;
 use crate::error::Failure;
@@ -27,13 +27,13 @@ fn memory(kind: Cell<'_>) -> Option<MemoryKind> {
 }
 
 /// Completes `row` with the six columns that all GPU tables share, and stores it.
-#[inline]
+#[inline(always)]
 fn push(trace: &mut TraceBuilder, [start, end, device, stream, correlation, process]: [Cell<'_>; 6], row: GpuRow) {
     let (Some(start_ns), Some(end_ns), Some(device)) = (start.int(), end.int(), device.int()) else {
         return trace.diagnostics.count(&INCOMPLETE_EVENTS, None);
     };
     let correlation = correlation.int().filter(|&id| id != 0);
-    let [process, _] = process_and_thread(process.int(), &mut trace.texts);
+    let process = process.int().map(|global_id| trace.texts.intern_number(process_id(global_id)));
     trace.push_gpu(GpuRow { start_ns, end_ns, device, stream: stream.int(), correlation, process, ..row }, None);
 }
 
@@ -87,7 +87,7 @@ impl Export<'_> {
             "start", "end", "deviceId", "streamId", "correlationId", "globalPid",
             "copyKind", "srcKind", "dstKind", "bytes",
         ];
-        let table = activity_table(self.database, "MEMCPY");
+        let (table, mut names) = (activity_table(self.database, "MEMCPY"), foldhash::HashMap::default());
         self.database.scan(&table, columns, |[shared @ .., copy_kind, source, destination, bytes]| {
             let copy_kind = copy_kind.int::<usize>().unwrap_or(0);
             let (what, short_form) = match copy_kind.checked_sub(11).and_then(|index| UNIFIED_COPY_KINDS.get(index)) {
@@ -96,7 +96,9 @@ impl Export<'_> {
             };
             let row = GpuRow {
                 kind: GpuKind::Copy,
-                name: self.trace.texts.intern(&format!("[{what} {short_form}]")),
+                name: *names
+                    .entry(copy_kind)
+                    .or_insert_with(|| self.trace.texts.intern(&format!("[{what} {short_form}]"))),
                 bytes: bytes.int(),
                 direction: copy_direction(short_form.as_bytes()),
                 source_memory: memory(source),

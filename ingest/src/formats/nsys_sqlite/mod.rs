@@ -57,14 +57,22 @@ impl Strings {
 
     fn intern(&mut self, id: Cell<'_>, texts: &mut Interner) -> Option<Text> {
         let id = id.int()?;
-        let spelling = self.spellings.get(&id)?;
-        Some(*self.interned.entry(id).or_insert_with(|| texts.intern(spelling)))
+        if let Some(&text) = self.interned.get(&id) {
+            return Some(text);
+        }
+        let text = texts.intern(self.spellings.get(&id)?);
+        self.interned.insert(id, text);
+        Some(text)
     }
 }
 
 /// The process and thread in a `globalTid` or `globalPid`: 24 bits each, below the machine's id.
 fn process_and_thread(global_id: Option<i64>, texts: &mut Interner) -> [Option<Text>; 2] {
-    [24, 0].map(|shift| Some(texts.intern_number(global_id? >> shift & 0xff_ffff)))
+    [global_id.map(process_id), global_id.map(|id| id & 0xff_ffff)].map(|id| Some(texts.intern_number(id?)))
+}
+
+fn process_id(global_id: i64) -> i64 {
+    global_id >> 24 & 0xff_ffff
 }
 
 struct Export<'a> {

@@ -11,7 +11,7 @@ use crate::tables::labels::GpuKind;
 use crate::tables::schema::GpuRow;
 
 /// Completes `row` with the five columns that all GPU tables share, and stores it.
-#[inline]
+#[inline(always)]
 fn push(trace: &mut TraceBuilder, [start, end, device, stream, correlation]: [Cell<'_>; 5], row: GpuRow) {
     let (Some(start_ns), Some(end_ns), Some(device)) = (start.int(), end.int(), device.int()) else {
         return trace.diagnostics.count(&INCOMPLETE_EVENTS, None);
