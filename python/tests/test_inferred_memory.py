@@ -36,7 +36,10 @@ class Lstm(nn.Module):
         self.layers = nn.LSTM(32, 64, 2, batch_first=True, dropout=0.1)
 
     def forward(self, words):
-        return self.output(self.layers(self.embedding(words))[0][:, -1])
+        vectors = self.embedding(words)
+        # Left to autocast, PyTorch picks a kernel that only some CPUs have.
+        vectors = vectors.bfloat16() if torch.is_autocast_enabled("cpu") else vectors
+        return self.output(self.layers(vectors)[0][:, -1])
 
 
 class Transformer(nn.Module):

@@ -34,9 +34,10 @@ def test_a_tiny_model_trains_and_its_throughput_is_the_loops(name, tmp_path):
     assert memory["category_peaks.gradients"][0] == memory["category_peaks.weights"][0]
 
 
-def test_a_seed_fixes_the_losses_and_precision_changes_them():
+@pytest.mark.parametrize("name", ["transformer", "seq2seq"])
+def test_a_seed_fixes_the_losses_and_precision_changes_them(name):
     def losses(**settings):
-        training = Training(Settings("transformer", warmup=2, **settings))
+        training = Training(Settings(name, warmup=2, **settings))
         training.warm_up()
         return [float(loss) for loss in training.losses]
 

@@ -12,6 +12,11 @@ LAYERS = 2
 DROPOUT = 0.2
 
 
+def _lstm_input(words: Tensor) -> Tensor:
+    # PyTorch picks a CPU's LSTM kernel before autocast changes the type, and fails if that kernel lacks the new one.
+    return words.to(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else words
+
+
 class Translator(nn.Module):
     def __init__(self, source_words: int, target_words: int, width: int) -> None:
         super().__init__()
@@ -26,12 +31,12 @@ class Translator(nn.Module):
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
         # The paper reverses the source. That also puts the padding first, so the last state follows a real word.
         source = source.flip(1)
-        memory, state = self.encoder(self.source_embedding(source))
+        memory, state = self.encoder(_lstm_input(self.source_embedding(source)))
         keys, is_padding = self.keys(memory).transpose(1, 2), (source == PADDING)[:, None]
         attended = torch.zeros_like(memory[:, :1])
         outputs = []
         for word in self.target_embedding(target[:, :-1]).split(1, dim=1):
-            hidden, state = self.decoder(torch.cat([word, attended], -1), state)
+            hidden, state = self.decoder(_lstm_input(torch.cat([word, attended], -1)), state)
             alignment = (hidden @ keys).masked_fill(is_padding, -torch.inf).softmax(-1)
             attended = self.combine(torch.cat([alignment @ memory, hidden], -1)).tanh()
             outputs.append(attended)
