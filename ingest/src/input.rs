@@ -22,6 +22,7 @@ const UNCHECKED_BYTES: u64 = 256 << 20;
 const COMPRESSED_BUFFER_BYTES: usize = 128 << 10;
 
 type Stream = Box<dyn Read + Send>;
+type Counters = [Arc<AtomicU64>; 2];
 
 /// A stream whose beginning can be examined before it is read.
 pub(crate) struct Input {
@@ -30,17 +31,20 @@ pub(crate) struct Input {
     consumed: usize,
     rest: Stream,
     /// The file that holds exactly these bytes, if there is one.
-    verbatim_path: Option<PathBuf>,
+    verbatim: Option<(PathBuf, Arc<File>)>,
     stored_bytes_read: Arc<AtomicU64>,
+    /// That count, and the one for all inputs.
+    counters: Counters,
     stored_bytes: Option<u64>,
     cut_short: Arc<AtomicBool>,
 }
 
 impl Input {
     pub fn open(location: &Location, progress_bytes: &Arc<AtomicU64>) -> Result<Self, Failure> {
-        let (stored, verbatim_path): (Stream, _) = match &location.origin {
+        let (stored, verbatim): (Stream, _) = match &location.origin {
             Origin::File(path) | Origin::Store(path) => {
-                (Box::new(File::open(path)?), location.size_bytes().map(|_| path.clone()))
+                let file = Arc::new(File::open(path)?);
+                (Box::new(Arc::clone(&file)), location.size_bytes().map(|_| (path.clone(), file)))
             }
             Origin::StandardInput => (Box::new(io::stdin()), None),
             Origin::Memory { bytes, .. } => (Box::new(Cursor::new(Arc::clone(bytes))), None),
@@ -50,9 +54,10 @@ impl Input {
         let mut input = Self {
             peeked: Vec::new(),
             consumed: 0,
-            rest: Box::new(Counted { stored, counters }),
-            verbatim_path,
+            rest: Box::new(Counted { stored, counters: counters.clone() }),
+            verbatim,
             stored_bytes_read,
+            counters,
             stored_bytes: location.size_bytes(),
             cut_short: Arc::default(),
         };
@@ -98,7 +103,7 @@ impl Input {
 
     /// All unread bytes, for wrapping in a decoder that then becomes `rest`.
     fn take_stream(&mut self) -> Stream {
-        self.verbatim_path = None;
+        self.verbatim = None;
         let peeked = std::mem::take(&mut self.peeked).split_off(std::mem::take(&mut self.consumed));
         Box::new(Cursor::new(peeked).chain(std::mem::replace(&mut self.rest, Box::new(io::empty()))))
     }
@@ -132,13 +137,27 @@ impl Input {
 
     /// The file that holds exactly these bytes, if there is one.
     pub fn verbatim_path(&self) -> Option<&Path> {
-        self.verbatim_path.as_deref()
+        self.verbatim.as_ref().map(|(path, _)| path.as_path())
+    }
+
+    /// Hands over all unread bytes, if threads can read them side by side.
+    pub fn remainder(&mut self) -> Option<Remainder> {
+        let file = Arc::clone(&self.verbatim.as_ref().filter(|_| cfg!(unix))?.1);
+        let peeked_bytes = (self.peeked.len() - self.consumed) as u64;
+        // Some file systems give a size that is plainly too small.
+        let len_bytes = file.metadata().ok()?.len().checked_sub(self.stored_bytes_read())? + peeked_bytes;
+        let start = self.stored_bytes_read() - peeked_bytes;
+        drop(self.take_stream());
+        for counter in &self.counters {
+            counter.fetch_sub(peeked_bytes, Relaxed);
+        }
+        Some(Remainder { file, start, len_bytes, counters: self.counters.clone() })
     }
 
     /// The input as a file, for readers that seek. A pipe or an archive goes to a temporary one.
     pub fn as_file(&mut self) -> Result<SeekableFile, Failure> {
-        if let Some(path) = &self.verbatim_path {
-            return Ok(SeekableFile::Original(path.clone()));
+        if let Some(path) = self.verbatim_path() {
+            return Ok(SeekableFile::Original(path.to_owned()));
         }
         let no_room = |error: io::Error| {
             Failure::new(format!("cannot write a temporary copy: {error}"), "Set TMPDIR to a writable folder with room")
@@ -163,6 +182,37 @@ impl Read for Input {
         let len = (&self.peeked[self.consumed..]).read(buffer)?;
         self.consumed += len;
         Ok(len)
+    }
+}
+
+/// The unread end of a plain file.
+pub(crate) struct Remainder {
+    file: Arc<File>,
+    start: u64,
+    pub len_bytes: u64,
+    counters: Counters,
+}
+
+impl Remainder {
+    #[cfg(unix)]
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(&*self.file, buffer, self.start + offset)
+    }
+
+    #[cfg(not(unix))]
+    pub fn read_at(&self, _: &mut [u8], _: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Apart from reading, as reads may overlap.
+    pub fn count_as_read(&self, len_bytes: usize) {
+        count(&self.counters, len_bytes);
+    }
+}
+
+fn count(counters: &Counters, len_bytes: usize) {
+    for counter in counters {
+        counter.fetch_add(len_bytes as u64, Relaxed);
     }
 }
 
@@ -196,15 +246,13 @@ impl SeekableFile {
 
 struct Counted {
     stored: Stream,
-    counters: [Arc<AtomicU64>; 2],
+    counters: Counters,
 }
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.stored.read(buffer)?;
-        for counter in &self.counters {
-            counter.fetch_add(len as u64, Relaxed);
-        }
+        count(&self.counters, len);
         Ok(len)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::chunks::{FileChunker, StreamChunker};
 use super::event::{Event, Run, RunEnd};
 use super::members::{Members, MembersEnd};
 use super::recover::key_count;
@@ -90,9 +91,11 @@ impl<'a> Document<'a> {
     /// Passes every event to a collector. Returns it with all the metadata and what was damaged.
     pub fn read<C: Collector>(self) -> Result<(C, Members, Diagnostics), Failure> {
         self.input.skip(self.events_start);
-        let progress = self.input.progress();
-        let Streamed { collector, mut diagnostics, is_closed, rest, rest_position } =
-            stream::<C>(&mut *self.input, progress, self.events_start as u64, self.chunk_bytes)?;
+        let (progress, position) = (self.input.progress(), self.events_start as u64);
+        let Streamed { collector, mut diagnostics, is_closed, rest, rest_position } = match self.input.remainder() {
+            Some(file) => stream::<C>(&FileChunker::new(file, position, self.chunk_bytes), progress)?,
+            None => stream::<C>(&StreamChunker::new(&mut *self.input, position, self.chunk_bytes), progress)?,
+        };
         let mut members = self.survey.members;
         let is_whole = if !is_closed {
             // The format lets a bare array end without its bracket.

@@ -6,7 +6,6 @@
 //! event. At most two chunks per thread are in memory.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::chunks::{Chunk, Chunker};
@@ -109,8 +108,8 @@ impl<C: Collector> Merger<C> {
     }
 }
 
-struct Pipeline<R, C> {
-    chunker: Mutex<Chunker<R>>,
+struct Pipeline<'a, C> {
+    chunker: &'a dyn Chunker,
     merger: Mutex<Merger<C>>,
     chunk_freed: Condvar,
     progress: Progress,
@@ -120,14 +119,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl<R: Read, C: Collector> Pipeline<R, C> {
+impl<C: Collector> Pipeline<'_, C> {
     /// Waiting cannot deadlock the pool: whoever holds an earlier chunk is running, and calls
     /// nothing that could start another task on its stack.
     fn work(&self) {
         let _release_others = StopOnPanic(self);
         let mut chunk = Chunk::default();
         loop {
-            let Some((number, outcome)) = lock(&self.chunker).next(&mut chunk) else { return };
+            let Some((number, outcome)) = self.chunker.next(&mut chunk) else { return };
             let speculated = outcome.map(|()| parse(chunk.run()));
             let mut merger = lock(&self.merger);
             merger.waiting.insert(number, (chunk, speculated));
@@ -143,9 +142,9 @@ impl<R: Read, C: Collector> Pipeline<R, C> {
     }
 }
 
-struct StopOnPanic<'a, R, C>(&'a Pipeline<R, C>);
+struct StopOnPanic<'a, C>(&'a Pipeline<'a, C>);
 
-impl<R, C> Drop for StopOnPanic<'_, R, C> {
+impl<C> Drop for StopOnPanic<'_, C> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             lock(&self.0.merger).stopped = true;
@@ -154,16 +153,11 @@ impl<R, C> Drop for StopOnPanic<'_, R, C> {
     }
 }
 
-/// Reads `input`, which begins just inside the event array at byte `position`, to its end.
-pub(super) fn stream<C: Collector>(
-    input: impl Read + Send,
-    progress: Progress,
-    position: u64,
-    chunk_bytes: usize,
-) -> Result<Streamed<C>, Failure> {
+/// Reads all chunks, the first of which begins just inside the event array.
+pub(super) fn stream<C: Collector>(chunker: &dyn Chunker, progress: Progress) -> Result<Streamed<C>, Failure> {
     let spare_chunks = (0..rayon::current_num_threads()).map(|_| Chunk::default()).collect();
     let pipeline = Pipeline {
-        chunker: Mutex::new(Chunker::new(input, position, chunk_bytes)),
+        chunker,
         merger: Mutex::new(Merger { spare_chunks, ..Merger::default() }),
         progress,
         chunk_freed: Condvar::new(),

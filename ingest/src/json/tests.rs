@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Map, Value as Json, json};
+use tempfile::NamedTempFile;
 
 use super::{Collector, Document, Event, Value};
 use crate::discover::Location;
@@ -38,7 +39,11 @@ struct Outcome {
 }
 
 fn read_in_chunks(text: &[u8], chunk_bytes: usize) -> Result<Outcome, String> {
-    let mut input = Input::open(&Location::in_memory("test", text), &Default::default()).map_err(|e| e.to_string())?;
+    read_location(&Location::in_memory("test", text), chunk_bytes)
+}
+
+fn read_location(location: &Location, chunk_bytes: usize) -> Result<Outcome, String> {
+    let mut input = Input::open(location, &Default::default()).map_err(|e| e.to_string())?;
     let mut document = Document::open(&mut input).map_err(|e| e.to_string())?.ok_or("not a trace")?;
     document.chunk_bytes = chunk_bytes;
     let (seen, members, diagnostics) = document.read::<Seen>().map_err(|e| e.to_string())?;
@@ -46,15 +51,27 @@ fn read_in_chunks(text: &[u8], chunk_bytes: usize) -> Result<Outcome, String> {
     Ok(Outcome { events: seen.0, faults, base_ns: members.get("base").int() })
 }
 
-/// Reads `text` with every chunk size, which puts a boundary at every byte, and with 1 and 4 threads.
+fn as_stream_and_file(text: &[u8]) -> (NamedTempFile, [Location; 2]) {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    let on_disk = Location::of_file(file.path().to_owned()).unwrap();
+    (file, [Location::in_memory("test", text), on_disk])
+}
+
+/// Reads `text` as a stream and as a file, with 1 and 4 threads, and with every chunk size, which puts a boundary at
+/// every byte.
 fn read(text: impl AsRef<[u8]>) -> Result<Outcome, String> {
     let text = text.as_ref();
+    let (_file, locations) = as_stream_and_file(text);
     let whole = read_in_chunks(text, 1 << 16);
     for (threads, stride) in [(1, 1), (4, 23)] {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
             for chunk_bytes in (1..=text.len()).step_by(stride) {
                 let context = String::from_utf8_lossy(text);
-                assert_eq!(read_in_chunks(text, chunk_bytes), whole, "chunks of {chunk_bytes} in {context}");
+                for location in &locations {
+                    let (outcome, label) = (read_location(location, chunk_bytes), location.label());
+                    assert_eq!(outcome, whole, "{label} in chunks of {chunk_bytes}: {context}");
+                }
             }
         });
     }
@@ -153,12 +170,11 @@ fn random_damage_never_panics_or_depends_on_chunking() {
             text.splice(at..at + random.usize(..2), random.choice(*b"\"\\{}[],:x\0\xff").filter(|_| random.bool()));
         }
         let chunk_bytes = random.usize(1..80);
-        assert_eq!(
-            read_in_chunks(&text, chunk_bytes),
-            read_in_chunks(&text, 1 << 16),
-            "{}",
-            String::from_utf8_lossy(&text)
-        );
+        let (_file, locations) = as_stream_and_file(&text);
+        for location in &locations {
+            let context = String::from_utf8_lossy(&text);
+            assert_eq!(read_location(location, chunk_bytes), read_in_chunks(&text, 1 << 16), "{context}");
+        }
     }
 }
 
