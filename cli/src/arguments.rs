@@ -58,6 +58,7 @@ impl ReadArgs {
     pub fn inputs(&self, paths: &[PathBuf]) -> Result<Inputs> {
         let mut inputs = Inputs::default();
         inputs.locations = kernscope_ingest::discover(paths)?;
+        crate::allocator::prepare_for(&inputs.locations);
         inputs.options.strict = self.strict;
         inputs.options.log_patterns = self.log_pattern.clone();
         inputs.keep_going = self.keep_going;

@@ -1,5 +1,6 @@
 //! The `kernscope` command.
 
+mod allocator;
 mod arguments;
 mod cache;
 mod commands;
@@ -14,10 +15,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use kernscope_analysis::printable;
-
-/// Reading allocates and frees a set of columns for every chunk, on every thread.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Where GPU time and memory go in neural-network training.
 #[derive(Parser)]

@@ -67,6 +67,11 @@ impl Location {
         ))
     }
 
+    /// Whether it is one source of a store.
+    pub fn is_store(&self) -> bool {
+        matches!(self.origin, Origin::Store(_))
+    }
+
     /// Whether it was found in a folder, rather than named, and so may be an unrelated file.
     pub fn is_in_folder(&self) -> bool {
         self.in_folder

@@ -1,0 +1,22 @@
+//! Where memory comes from.
+
+use kernscope_ingest::Location;
+
+/// Reading allocates and frees a set of columns for every chunk, on every thread.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Keeps the allocator's huge pages only for stores, whose columns have a known size and are filled at once.
+///
+/// A parser's many growing columns leave a third of such pages unused, and a virtual machine that
+/// gives free memory back to its host is slow to supply them. The allocator's own switch would act
+/// at start-up, and the program that `record` runs would inherit it.
+pub fn prepare_for(locations: &[Location]) {
+    if !locations.iter().all(Location::is_store) {
+        #[cfg(target_os = "linux")]
+        // SAFETY: this call takes no pointer, and only changes how later page faults are served.
+        unsafe {
+            libc::prctl(libc::PR_SET_THP_DISABLE, 1usize, 0usize, 0usize, 0usize);
+        }
+    }
+}
