@@ -138,7 +138,8 @@ class Benchmark:
         for shape, pair in pairs.items():
             costs = [(words, race([[self.binary, *words, path] for path in pair], self.rounds)) for words in commands]
             words, (large, small) = max(costs, key=lambda entry: entry[1][0].wall_s / entry[1][1].wall_s)
-            work = f"Ten times the {shape}: `{words[0]}`, which slows most"
+            command = " ".join(words).partition(" -o ")[0]
+            work = f"Ten times the {shape}: `{command}`, which slows most"
             yield work, large, "A tenth", small, f"1/{large.wall_s / small.wall_s:.1f}"
 
 
