@@ -22,7 +22,6 @@ const UNCHECKED_BYTES: u64 = 256 << 20;
 const COMPRESSED_BUFFER_BYTES: usize = 128 << 10;
 
 type Stream = Box<dyn Read + Send>;
-type Counters = [Arc<AtomicU64>; 2];
 
 /// A stream whose beginning can be examined before it is read.
 pub(crate) struct Input {
@@ -32,8 +31,6 @@ pub(crate) struct Input {
     rest: Stream,
     /// The file that holds exactly these bytes, if there is one.
     verbatim: Option<(PathBuf, Arc<File>)>,
-    stored_bytes_read: Arc<AtomicU64>,
-    /// That count, and the one for all inputs.
     counters: Counters,
     stored_bytes: Option<u64>,
     cut_short: Arc<AtomicBool>,
@@ -49,14 +46,12 @@ impl Input {
             Origin::StandardInput => (Box::new(io::stdin()), None),
             Origin::Memory { bytes, .. } => (Box::new(Cursor::new(Arc::clone(bytes))), None),
         };
-        let stored_bytes_read = Arc::<AtomicU64>::default();
-        let counters = [Arc::clone(&stored_bytes_read), Arc::clone(progress_bytes)];
+        let counters = Counters { this_input: Arc::default(), all_inputs: Arc::clone(progress_bytes) };
         let mut input = Self {
             peeked: Vec::new(),
             consumed: 0,
             rest: Box::new(Counted { stored, counters: counters.clone() }),
             verbatim,
-            stored_bytes_read,
             counters,
             stored_bytes: location.size_bytes(),
             cut_short: Arc::default(),
@@ -83,7 +78,7 @@ impl Input {
         self.rest = Box::new(Decompressed {
             decoder,
             bytes_out: 0,
-            bytes_in: Arc::clone(&self.stored_bytes_read),
+            bytes_in: Arc::clone(&self.counters.this_input),
             cut_short: Arc::clone(&self.cut_short),
         });
         Ok(())
@@ -128,11 +123,11 @@ impl Input {
 
     /// How much of the input as stored has been read.
     pub fn stored_bytes_read(&self) -> u64 {
-        self.stored_bytes_read.load(Relaxed)
+        self.counters.this_input.load(Relaxed)
     }
 
     pub fn progress(&self) -> Progress {
-        Progress { read_bytes: Arc::clone(&self.stored_bytes_read), total_bytes: self.stored_bytes }
+        Progress { read_bytes: Arc::clone(&self.counters.this_input), total_bytes: self.stored_bytes }
     }
 
     /// The file that holds exactly these bytes, if there is one.
@@ -148,9 +143,7 @@ impl Input {
         let len_bytes = file.metadata().ok()?.len().checked_sub(self.stored_bytes_read())? + peeked_bytes;
         let start = self.stored_bytes_read() - peeked_bytes;
         drop(self.take_stream());
-        for counter in &self.counters {
-            counter.fetch_sub(peeked_bytes, Relaxed);
-        }
+        self.counters.take_back(peeked_bytes);
         Some(Remainder { file, start, len_bytes, counters: self.counters.clone() })
     }
 
@@ -206,13 +199,27 @@ impl Remainder {
 
     /// Apart from reading, as reads may overlap.
     pub fn count_as_read(&self, len_bytes: usize) {
-        count(&self.counters, len_bytes);
+        self.counters.add(len_bytes as u64);
     }
 }
 
-fn count(counters: &Counters, len_bytes: usize) {
-    for counter in counters {
-        counter.fetch_add(len_bytes as u64, Relaxed);
+/// The bytes that have been read, as stored.
+#[derive(Clone)]
+struct Counters {
+    this_input: Arc<AtomicU64>,
+    all_inputs: Arc<AtomicU64>,
+}
+
+impl Counters {
+    fn add(&self, len_bytes: u64) {
+        self.this_input.fetch_add(len_bytes, Relaxed);
+        self.all_inputs.fetch_add(len_bytes, Relaxed);
+    }
+
+    /// For bytes that will be read again.
+    fn take_back(&self, len_bytes: u64) {
+        self.this_input.fetch_sub(len_bytes, Relaxed);
+        self.all_inputs.fetch_sub(len_bytes, Relaxed);
     }
 }
 
@@ -252,7 +259,7 @@ struct Counted {
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.stored.read(buffer)?;
-        count(&self.counters, len);
+        self.counters.add(len as u64);
         Ok(len)
     }
 }
