@@ -17,7 +17,7 @@ use crate::tables::trace::Trace;
 
 /// Writes each table as an Arrow IPC file, such as `gpu.arrow`, into `folder`, which must exist.
 pub fn write_arrow(trace: &Trace, folder: &Path) -> io::Result<()> {
-    trace.batches().iter().try_for_each(|(table, batch)| write_arrow_table(table, batch, folder))
+    trace.tables().iter().try_for_each(|table| write_arrow_table(table.name(), &table.whole(), folder))
 }
 
 /// Writes one table so.
@@ -42,7 +42,7 @@ pub fn read_arrow_table(table: &str, folder: &Path) -> io::Result<RecordBatch> {
 /// Writes each table as a CSV file, such as `gpu.csv`, into `folder`, which must exist. Null is an
 /// empty cell; every text passes through `as_cell`, which can make it safe for a spreadsheet.
 pub fn write_csv(trace: &Trace, folder: &Path, as_cell: impl Fn(&str) -> String) -> io::Result<()> {
-    trace.batches().iter().try_for_each(|(table, batch)| write_csv_table(table, batch, folder, &as_cell))
+    trace.tables().iter().try_for_each(|table| write_csv_table(table.name(), &table.whole(), folder, &as_cell))
 }
 
 /// Writes one table so.

@@ -45,7 +45,7 @@ pub(crate) struct Input {
     /// The file that holds exactly these bytes, if there is one.
     verbatim: Option<(PathBuf, Arc<File>)>,
     counters: Counters,
-    stored_bytes: Option<u64>,
+
     cut_short: Arc<AtomicBool>,
     /// Damage that lies beneath any format, and so concerns every trace of the input.
     pub diagnostics: Diagnostics,
@@ -70,7 +70,7 @@ impl Input {
             rest: Box::new(Counted { stored, counters: counters.clone() }),
             verbatim,
             counters,
-            stored_bytes: location.size_bytes(),
+
             cut_short: Arc::default(),
             diagnostics: Diagnostics::default(),
             file_name: location.path().and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned(),
@@ -147,10 +147,6 @@ impl Input {
     /// How much of the input as stored has been read.
     pub fn stored_bytes_read(&self) -> u64 {
         self.counters.this_input.load(Relaxed)
-    }
-
-    pub fn progress(&self) -> Progress {
-        Progress { read_bytes: Arc::clone(&self.counters.this_input), total_bytes: self.stored_bytes }
     }
 
     /// The file that holds exactly these bytes, if there is one.
@@ -244,19 +240,6 @@ impl Counters {
     fn take_back(&self, len_bytes: u64) {
         self.this_input.fetch_sub(len_bytes, Relaxed);
         self.all_inputs.fetch_sub(len_bytes, Relaxed);
-    }
-}
-
-/// Tells how far an input has been read, while something else reads it.
-pub(crate) struct Progress {
-    read_bytes: Arc<AtomicU64>,
-    total_bytes: Option<u64>,
-}
-
-impl Progress {
-    /// `None` for a pipe.
-    pub fn share_read(&self) -> Option<f64> {
-        Some(self.read_bytes.load(Relaxed).max(1) as f64 / self.total_bytes?.max(1) as f64)
     }
 }
 

@@ -7,7 +7,7 @@ mod mapped;
 mod names;
 mod scratch;
 
-pub(crate) use bytes::{Binary, Input, Progress, Remainder, SeekableFile};
+pub(crate) use bytes::{Binary, Input, Remainder, SeekableFile};
 pub use location::Location;
 pub(crate) use location::Origin;
 pub(crate) use mapped::Mapped;

@@ -7,6 +7,4 @@ use super::event::Event;
 pub(crate) trait Collector: Default + Send {
     fn event(&mut self, event: &Event<'_>);
     fn append(&mut self, next: Self);
-    /// Announces `sample`, and about `times` runs in all that may be like it.
-    fn expect_more_like(&mut self, _sample: &Self, _times: usize) {}
 }

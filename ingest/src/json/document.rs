@@ -10,6 +10,7 @@ use super::members::{Members, MembersEnd};
 use super::recover::key_count;
 use super::run::{Run, RunEnd};
 use super::scan::Scanner;
+use super::stencils::Stencils;
 use super::stream::{Streamed, stream};
 use super::value::Value;
 use crate::input::Input;
@@ -57,19 +58,19 @@ impl Survey {
     }
 
     fn note(&mut self, event: &Event<'_>) {
-        self.event_count += usize::from(event.ph.is_known());
-        self.timed_event_count += usize::from(event.ph.raw() != b"M");
+        self.event_count += usize::from(event.ph().is_known());
+        self.timed_event_count += usize::from(event.ph().raw() != b"M");
         let add = |seen: &mut BTreeSet<String>, value: Value<'_>| {
             if !seen.contains(&*value.text()) {
                 seen.insert(value.text().into_owned());
             }
         };
-        self.arg_keys.extend(event.args.iter().map(|(key, _)| key.to_vec()));
-        add(&mut self.categories, event.cat);
-        add(&mut self.processes, event.pid);
-        if event.ph.raw() != b"M" {
-            add(&mut self.names, event.name);
-        } else if event.name.raw() == b"process_name" {
+        self.arg_keys.extend(event.args().map(|(key, _)| key.to_vec()));
+        add(&mut self.categories, event.cat());
+        add(&mut self.processes, event.pid());
+        if event.ph().raw() != b"M" {
+            add(&mut self.names, event.name());
+        } else if event.name().raw() == b"process_name" {
             add(&mut self.processes, event.arg("name"));
         }
     }
@@ -109,14 +110,14 @@ impl<'a> Document<'a> {
     /// Passes every event to a collector. Returns it with all the metadata and what was damaged.
     pub fn read<C: Collector>(self) -> Result<(C, Members, Diagnostics), Failure> {
         self.input.skip(self.events_start);
-        let (progress, position) = (self.input.progress(), self.events_start as u64);
+        let position = self.events_start as u64;
         let Streamed { collector, mut diagnostics, is_closed, rest, rest_position } = match self.input.remainder() {
             Some(file) => {
-                let streamed = stream::<C>(&FileChunker::new(&file, position, self.chunk_bytes), progress);
+                let streamed = stream::<C>(&FileChunker::new(&file, position, self.chunk_bytes));
                 file.check_whole()?;
                 streamed?
             }
-            None => stream::<C>(&StreamChunker::new(&mut *self.input, position, self.chunk_bytes), progress)?,
+            None => stream::<C>(&StreamChunker::new(&mut *self.input, position, self.chunk_bytes))?,
         };
         let mut members = self.survey.members;
         let is_whole = if !is_closed {
@@ -172,7 +173,7 @@ fn survey(input: &mut Input, events_start: usize) -> Result<Survey, Failure> {
         let run = Run { bytes, position: events_start as u64, is_last: bytes.len() < wanted_bytes };
         let mut survey = Survey::default();
         // Counting events, not bytes, keeps white space from changing what is seen.
-        let end = run.scan(&mut Diagnostics::default(), |event| {
+        let end = run.scan(&mut Stencils::default(), &mut Diagnostics::default(), |event| {
             if survey.timed_event_count < SURVEYED_EVENTS {
                 survey.note(event);
             }

@@ -12,12 +12,13 @@ mod containers;
 mod document;
 mod event;
 mod faults;
-mod layouts;
+
 mod members;
 mod recover;
 mod run;
 mod scan;
 mod slices;
+mod stencils;
 mod stream;
 #[cfg(test)]
 mod tests;

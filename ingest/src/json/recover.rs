@@ -2,7 +2,7 @@
 
 use memchr::{memchr, memchr_iter, memmem};
 
-use super::event::{Event, Scanned};
+use super::event::{Event, Layout, Scanned};
 use super::scan::{Scanner, Stop, is_space};
 
 pub(super) enum Recovery {
@@ -71,8 +71,9 @@ fn begins_event(bytes: &[u8], brace: usize) -> Result<bool, Stop> {
     if is_event_key && follows_an_object(bytes, brace) {
         return Ok(true);
     }
-    let mut event = Event::default();
-    Ok(event.scan(&mut Scanner::new(bytes, brace))? == Scanned::Event && event.ph.is_known())
+    let (bytes, mut layout) = (&bytes[brace..], Layout::default());
+    let scanned = layout.scan(&mut Scanner::new(bytes, 0))?;
+    Ok(scanned == Scanned::Event && Event { position: 0, stencil: None, bytes, layout: &layout }.ph().is_known())
 }
 
 fn array_end(bytes: &[u8], start: usize) -> Option<usize> {

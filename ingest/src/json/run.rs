@@ -1,10 +1,10 @@
 //! The loop that reads a run of consecutive events.
 
-use super::event::{Event, Scanned};
+use super::event::{Event, Layout, Scanned};
 use super::faults::{DAMAGED_EVENTS, REPAIRED_VALUES, interleaved, too_deep, zeroed};
-use super::layouts::Layouts;
 use super::recover::{Recovery, recover};
 use super::scan::{Scanner, Stop};
+use super::stencils::{Search, Stencils};
 use crate::tables::diagnostics::Diagnostics;
 use crate::tables::error::Failure;
 
@@ -27,12 +27,17 @@ pub(super) struct Run<'a> {
     pub is_last: bool,
 }
 
-impl<'a> Run<'a> {
+impl Run<'_> {
     /// Calls `visit` with each whole event. No decision rests on where the bytes end, unless the
     /// input ends there too; that is what makes results independent of the chunking.
-    pub fn scan(self, diagnostics: &mut Diagnostics, mut visit: impl FnMut(&Event<'a>)) -> Result<RunEnd, Failure> {
-        let mut scanner = Scanner::new(self.bytes, 0);
-        let (mut event, mut layouts) = (Event::default(), Layouts::default());
+    pub fn scan(
+        self,
+        stencils: &mut Stencils,
+        diagnostics: &mut Diagnostics,
+        mut visit: impl FnMut(&Event<'_>),
+    ) -> Result<RunEnd, Failure> {
+        stencils.drop_if_stale();
+        let (mut scanner, mut layout) = (Scanner::new(self.bytes, 0), Layout::default());
         loop {
             match scanner.peek() {
                 Err(_) => return Ok(RunEnd::Open(self.bytes.len())),
@@ -43,10 +48,11 @@ impl<'a> Run<'a> {
                 }
                 Ok(_) => {}
             }
-            let start = scanner.at;
-            event.position = self.position + start as u64;
-            scanner.repairs = 0;
-            let scanned = layouts.scan(&mut event, &mut scanner);
+            let (start, free_slot) = self.visit_repeats(scanner.at, stencils, &mut visit);
+            let (bytes, position) = (&self.bytes[start..], self.position + start as u64);
+            let mut own = Scanner::new(bytes, 0);
+            let scanned = layout.scan(&mut own);
+            scanner.at = start + own.at;
             // A brace after a bare quote in a name looks like the event's end; what follows tells.
             let scanned = scanned.and_then(|scanned| match scanner.peek() {
                 Ok(b',' | b']' | b'{') => Ok(scanned),
@@ -57,23 +63,48 @@ impl<'a> Run<'a> {
             });
             match scanned {
                 Ok(Scanned::Event) => {
-                    diagnostics.count_many(&REPAIRED_VALUES, scanner.repairs, Some(event.position));
-                    visit(&event);
+                    diagnostics.count_many(&REPAIRED_VALUES, own.repairs, Some(position));
+                    visit(&Event { position, stencil: None, bytes, layout: &layout });
+                    scanner.at += usize::from(scanner.peek() == Ok(b','));
+                    if let (Some(slot), 0, Ok(b'{')) = (free_slot, own.repairs, scanner.peek()) {
+                        stencils.add(slot, &self.bytes[start..=scanner.at], &layout);
+                    }
                 }
                 Ok(Scanned::Empty) => {}
-                Ok(Scanned::Spliced) => return Err(interleaved(event.position)),
-                Err(Stop::TooDeep) => return Err(too_deep(event.position)),
+                Ok(Scanned::Spliced) => return Err(interleaved(position)),
+                Err(Stop::TooDeep) => return Err(too_deep(position)),
                 Err(Stop::OutOfBytes) => return Ok(RunEnd::Open(start)),
                 Err(Stop::Syntax) => match recover(self.bytes, start, self.is_last) {
                     Recovery::ResumeAt(next) => {
-                        diagnostics.count(&DAMAGED_EVENTS, Some(event.position));
+                        diagnostics.count(&DAMAGED_EVENTS, Some(position));
                         scanner.at = next;
                     }
                     Recovery::OutOfBytes => return Ok(RunEnd::Open(start)),
                     Recovery::Zeroed(hole) => return Err(zeroed(self.position + hole as u64)),
-                    Recovery::Ambiguous => return Err(interleaved(event.position)),
+                    Recovery::Ambiguous => return Err(interleaved(position)),
                 },
             }
+        }
+    }
+
+    /// Visits the events from `start` on that a stencil fits. Returns where the next one begins, and the slot for its own.
+    #[inline(never)]
+    fn visit_repeats(
+        self,
+        mut start: usize,
+        stencils: &Stencils,
+        visit: &mut impl FnMut(&Event<'_>),
+    ) -> (usize, Option<usize>) {
+        loop {
+            let (bytes, position) = (&self.bytes[start..], self.position + start as u64);
+            let number = match stencils.search(bytes) {
+                Search::Fits(number) => number,
+                Search::Free(slot) => return (start, Some(slot)),
+                Search::GaveUp => return (start, None),
+            };
+            let stencil = stencils.get(number);
+            visit(&Event { position, stencil: Some(number), bytes, layout: &stencil.layout });
+            start += stencil.stride_bytes();
         }
     }
 }

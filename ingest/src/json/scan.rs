@@ -1,11 +1,9 @@
 //! Finds where JSON values begin and end, sixteen bytes at a time.
 
-use std::cell::Cell;
-
 use wide::bytemuck::cast;
 use wide::i8x16;
 
-use super::blocks::{BLOCK_BYTES, Blocks, beyond_digits, each, special};
+use super::blocks::each;
 use super::faults::MAX_DEPTH;
 use super::value::{Shape, Value};
 
@@ -37,6 +35,18 @@ pub(super) fn is_space(byte: u8) -> bool {
 #[inline(always)]
 fn ends_token(byte: u8) -> bool {
     matches!(byte, b',' | b'}' | b']') || is_space(byte)
+}
+
+/// Quotes, backslashes, control characters and bytes beyond ASCII, which are less than any other in signed lanes.
+#[inline(always)]
+fn special(block: i8x16) -> i8x16 {
+    block.simd_eq(each(b'"')) | block.simd_eq(each(b'\\')) | block.simd_lt(each(b' '))
+}
+
+/// All but digits and points.
+#[inline(always)]
+fn beyond_digits(block: i8x16) -> i8x16 {
+    (block.simd_lt(each(b'0')) | block.simd_gt(each(b'9'))) & !block.simd_eq(each(b'.'))
 }
 
 /// The first index from `at` whose byte `wanted` selects, or the length of `bytes`.
@@ -95,11 +105,16 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    #[inline(always)]
+    pub fn string(&mut self) -> Result<Value<'a>, Stop> {
+        self.expect(b'"')?;
+        self.rest_of_string()
+    }
+
     /// A member's name and the colon after it.
     #[inline(always)]
     pub fn key(&mut self) -> Result<Value<'a>, Stop> {
-        self.expect(b'"')?;
-        let key = self.rest_of_string()?;
+        let key = self.string()?;
         self.expect(b':')?;
         Ok(key)
     }
@@ -137,51 +152,9 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// A plain string or unsigned number that begins right here. The caller must check that a
-    /// comma, a bracket or white space follows it.
-    ///
-    /// `usual_len` is the length of the previous value in this place. Where it holds again, the
-    /// processor runs ahead on that guess, instead of waiting to learn where the value ends.
-    #[inline(always)]
-    pub fn plain_value(&mut self, blocks: impl Blocks, usual_len: &Cell<u8>) -> Option<Value<'a>> {
-        let ahead: &'a [u8; 1 + BLOCK_BYTES] = self.bytes.get(self.at..)?.first_chunk()?;
-        let guess = usize::from(usual_len.get()) % BLOCK_BYTES;
-        let is_first = |stops: u32| stops << (BLOCK_BYTES - 1 - guess) == 1 << (BLOCK_BYTES - 1);
-        if ahead[0] == b'"' {
-            let mut stops = blocks.special(ahead.last_chunk()?);
-            if is_first(stops) && ahead[1 + guess] == b'"' {
-                self.at += guess + 2;
-                return Some(Value::new(&ahead[1..=guess], Shape::Verbatim));
-            }
-            let (rest, mut passed) = (&self.bytes[self.at + 1..], 0);
-            while stops == 0 {
-                passed += BLOCK_BYTES;
-                stops = blocks.special(rest.get(passed..)?.first_chunk()?);
-            }
-            let (b'"', content) = rest.get(..=passed + stops.trailing_zeros() as usize)?.split_last()? else {
-                return None;
-            };
-            usual_len.set(content.len() as u8);
-            self.at += content.len() + 2;
-            Some(Value::new(content, Shape::Verbatim))
-        } else if ahead[0].is_ascii_digit() {
-            let stops = blocks.beyond_digits(ahead.first_chunk()?);
-            if is_first(stops) {
-                self.at += guess;
-                return Some(Value::new(&ahead[..guess], Shape::Number));
-            }
-            let number = ahead[..BLOCK_BYTES - 1].get(..stops.trailing_zeros() as usize)?;
-            usual_len.set(number.len() as u8);
-            self.at += number.len();
-            Some(Value::new(number, Shape::Number))
-        } else {
-            None
-        }
-    }
-
     /// For a step that is not inlined. Lending it the scanner itself would keep that out of registers.
     #[inline(always)]
-    pub fn on_a_copy<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+    fn on_a_copy<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
         let mut copy = *self;
         let outcome = step(&mut copy);
         (self.at, self.repairs) = (copy.at, copy.repairs);

@@ -188,7 +188,7 @@ impl<D: Dialect> Slices<D> {
 
     fn keep_args(&mut self, event: &Event<'_>, phase: Phase) -> Range<usize> {
         let first = self.args.len();
-        for &(key, value) in &event.args {
+        for (key, value) in event.args() {
             let is_first_value = phase == Phase::Counter && self.args.len() == first;
             if value.is_known() && (is_first_value || D::keeps_arg(key)) {
                 let arg = (self.texts.intern_bytes(if is_first_value { b"value" } else { key }), self.text(value));
@@ -202,7 +202,7 @@ impl<D: Dialect> Slices<D> {
         let name = event.arg("name");
         if name.is_known() {
             let name = self.text(name);
-            match event.name.raw() {
+            match event.name().raw() {
                 b"process_name" => self.process_names.insert(pid, name),
                 b"thread_name" => self.thread_names.insert((pid, tid), name),
                 _ => None,
@@ -213,7 +213,7 @@ impl<D: Dialect> Slices<D> {
 
 impl<D: Dialect> Collector for Slices<D> {
     fn event(&mut self, event: &Event<'_>) {
-        let (phase, pairing) = match event.ph.raw() {
+        let (phase, pairing) = match event.ph().raw() {
             b"X" => (Phase::Interval, Pairing::Whole),
             b"B" => (Phase::Interval, Pairing::Begin),
             b"E" => (Phase::Interval, Pairing::End),
@@ -229,20 +229,20 @@ impl<D: Dialect> Collector for Slices<D> {
             b"t" | b"f" if D::KEEPS_FLOWS => (Phase::FlowEnd, Pairing::Whole),
             b"s" | b"t" | b"f" => return,
             _ => {
-                let kind = format!("ph \"{}\"", event.ph.text());
+                let kind = format!("ph \"{}\"", event.ph().text());
                 return self.diagnostics.count_example(&UNKNOWN_EVENTS, Some(event.position), &kind);
             }
         };
-        let span_ns = match event.ph.raw() {
+        let span_ns = match event.ph().raw() {
             b"X" => event.span_ns(),
             b"M" => Some((0, 0)),
-            _ => event.ts.micros_as_ns().map(|time_ns| (time_ns, time_ns)),
+            _ => event.ts().micros_as_ns().map(|time_ns| (time_ns, time_ns)),
         };
         let Some((start_ns, end_ns)) = span_ns else {
             return self.diagnostics.count(&INCOMPLETE_EVENTS, Some(event.position));
         };
-        let [cat, name] = [event.cat, event.name].map(|value| self.text(value));
-        let [pid, tid, id] = [event.pid, event.tid, event.id].map(|value| self.texts.intern_bytes(&value.id()));
+        let [cat, name] = [event.cat(), event.name()].map(|value| self.text(value));
+        let [pid, tid, id] = [event.pid(), event.tid(), event.id()].map(|value| self.texts.intern_bytes(&value.id()));
         if phase == Phase::Metadata {
             self.name_lane(event, pid, tid);
         }

@@ -12,7 +12,7 @@ use super::chunks::{Chunk, Chunker};
 use super::collector::Collector;
 use super::faults::{MAX_EVENT_BYTES, MAX_METADATA_BYTES, too_long};
 use super::run::{Run, RunEnd};
-use crate::input::Progress;
+use super::stencils::Stencils;
 use crate::tables::diagnostics::Diagnostics;
 use crate::tables::error::Failure;
 
@@ -36,9 +36,9 @@ struct Parsed<C> {
 
 type Speculated<C> = Result<Parsed<C>, Failure>;
 
-fn parse<C: Collector>(run: Run<'_>) -> Speculated<C> {
+fn parse<C: Collector>(run: Run<'_>, stencils: &mut Stencils) -> Speculated<C> {
     let (mut collector, mut diagnostics) = (C::default(), Diagnostics::default());
-    let end = run.scan(&mut diagnostics, |event| collector.event(event))?;
+    let end = run.scan(stencils, &mut diagnostics, |event| collector.event(event))?;
     Ok(Parsed { collector, diagnostics, end })
 }
 
@@ -57,18 +57,12 @@ struct Merger<C> {
 }
 
 impl<C: Collector> Merger<C> {
-    /// Merges every chunk whose turn has come. `share_read` is that of the input so far, where known.
-    fn merge_waiting(&mut self, chunker: &dyn Chunker, share_read: Option<f64>) {
+    /// Merges every chunk whose turn has come.
+    fn merge_waiting(&mut self, chunker: &dyn Chunker) {
         while !self.stopped
             && let Some((chunk, outcome)) = self.waiting.remove(&self.next_number)
         {
             self.next_number += 1;
-            if let (Ok(Ok(parsed)), Some(share)) = (&outcome, share_read) {
-                // On the high side, and reading is ahead of merging.
-                let chunks_read = self.next_number as f64 + 2.0 * rayon::current_num_threads() as f64;
-                let chunks_left = 1.5 * chunks_read * (1.0 / share - 1.0);
-                self.streamed.collector.expect_more_like(&parsed.collector, (2.0 + chunks_left) as usize);
-            }
             self.failure =
                 outcome.map_err(Failure::from).and_then(|parsed| self.merge(chunker.run(&chunk), parsed)).err();
             chunker.release(&chunk);
@@ -91,7 +85,7 @@ impl<C: Collector> Merger<C> {
         if run.is_last || rest.len() >= self.retry_at_bytes.min(MAX_EVENT_BYTES) {
             let bytes = std::mem::take(rest);
             let joined = Run { bytes: &bytes, position: *rest_position, is_last: run.is_last };
-            self.accept(joined, parse(joined)?);
+            self.accept(joined, parse(joined, &mut Stencils::default())?);
             if !self.streamed.is_closed && self.streamed.rest.len() > MAX_EVENT_BYTES {
                 return Err(too_long("the event", self.streamed.rest_position, MAX_EVENT_BYTES));
             }
@@ -115,7 +109,6 @@ struct Pipeline<'a, C> {
     chunker: &'a dyn Chunker,
     merger: Mutex<Merger<C>>,
     chunk_freed: Condvar,
-    progress: Progress,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -127,13 +120,13 @@ impl<C: Collector> Pipeline<'_, C> {
     /// nothing that could start another task on its stack.
     fn work(&self) {
         let _release_others = StopOnPanic(self);
-        let mut chunk = Chunk::default();
+        let (mut chunk, mut stencils) = (Chunk::default(), Stencils::default());
         loop {
             let Some((number, outcome)) = self.chunker.next(&mut chunk) else { return };
-            let speculated = outcome.map(|()| parse(self.chunker.run(&chunk)));
+            let speculated = outcome.map(|()| parse(self.chunker.run(&chunk), &mut stencils));
             let mut merger = lock(&self.merger);
             merger.waiting.insert(number, (chunk, speculated));
-            merger.merge_waiting(self.chunker, self.progress.share_read());
+            merger.merge_waiting(self.chunker);
             self.chunk_freed.notify_all();
             let must_wait = |merger: &mut Merger<C>| merger.spare_chunks.is_empty() && !merger.stopped;
             let mut merger = self.chunk_freed.wait_while(merger, must_wait).unwrap_or_else(PoisonError::into_inner);
@@ -157,12 +150,12 @@ impl<C> Drop for StopOnPanic<'_, C> {
 }
 
 /// Reads all chunks, the first of which begins just inside the event array.
-pub(super) fn stream<C: Collector>(chunker: &dyn Chunker, progress: Progress) -> Result<Streamed<C>, Failure> {
+pub(super) fn stream<C: Collector>(chunker: &dyn Chunker) -> Result<Streamed<C>, Failure> {
     let spare_chunks = (0..rayon::current_num_threads()).map(|_| Chunk::default()).collect();
     let pipeline = Pipeline {
         chunker,
         merger: Mutex::new(Merger { spare_chunks, ..Merger::default() }),
-        progress,
+
         chunk_freed: Condvar::new(),
     };
     rayon::in_place_scope(|scope| {

@@ -19,12 +19,9 @@ fn decoded(value: Value<'_>) -> Json {
 
 impl Collector for Seen {
     fn event(&mut self, event: &Event<'_>) {
-        let args: Map<_, _> = event
-            .args
-            .iter()
-            .map(|&(key, value)| (String::from_utf8_lossy(key).into_owned(), decoded(value)))
-            .collect();
-        self.0.push(json!({"name": event.name.text(), "ts_ns": event.ts.micros_as_ns(), "args": args}));
+        let args: Map<_, _> =
+            event.args().map(|(key, value)| (String::from_utf8_lossy(key).into_owned(), decoded(value))).collect();
+        self.0.push(json!({"name": event.name().text(), "ts_ns": event.ts().micros_as_ns(), "args": args}));
     }
 
     fn append(&mut self, next: Self) {

@@ -37,11 +37,6 @@ impl<'a> Value<'a> {
         Self { raw, shape }
     }
 
-    #[inline(always)]
-    pub(super) fn is_absent(self) -> bool {
-        self.shape == Shape::Absent
-    }
-
     /// Whether it is there and not null.
     #[inline(always)]
     pub fn is_known(self) -> bool {

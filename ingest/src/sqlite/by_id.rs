@@ -2,6 +2,7 @@
 
 use super::cell::Cell;
 use super::database::Database;
+use crate::tables::Text;
 use crate::tables::error::Failure;
 
 /// Values by the id of their row. Ids are nearly always consecutive, which makes most look-ups one step.
@@ -37,4 +38,19 @@ pub(crate) fn by_id<T, const N: usize>(
     let mut rows = Vec::new();
     database.scan(table, columns, |cells| rows.extend(cells[0].int().zip(value(cells))))?;
     Ok(ById::new(rows))
+}
+
+/// The texts that ids have stood for so far, in one trace.
+#[derive(Default)]
+pub(crate) struct Names(foldhash::HashMap<Option<i64>, Option<Text>>);
+
+impl Names {
+    /// `intern` is asked once for each id.
+    #[inline(always)]
+    pub fn of(&mut self, id: Cell<'_>, intern: impl FnOnce() -> Option<Text>) -> Option<Text> {
+        match self.0.get(&id.int()) {
+            Some(&known) => known,
+            None => *self.0.entry(id.int()).or_insert(intern()),
+        }
+    }
 }

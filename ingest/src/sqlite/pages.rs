@@ -2,7 +2,7 @@
 //!
 //! SQLite's virtual machine takes several times as long to hand over the same rows.
 
-use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::input::Mapped;
 use crate::tables::error::Failure;
@@ -11,9 +11,11 @@ const INTERIOR: u8 = 5;
 const LEAF: u8 = 13;
 const UTF_8: usize = 1;
 /// So much of the file is in memory at most.
-const RESIDENT_BYTES: usize = 8 << 20;
+const RESIDENT_BYTES: usize = 16 << 20;
+/// These lie far apart, and the kernel maps the neighbours of each page that is read.
+const PARENTS_IN_MEMORY: usize = 16;
 
-pub(super) fn damaged() -> Failure {
+fn damaged() -> Failure {
     Failure::corrupt("a table of this SQLite database is malformed")
 }
 
@@ -64,83 +66,98 @@ impl Pages {
         root > 1 && self.page(root).is_some_and(|page| matches!(page[0], INTERIOR | LEAF))
     }
 
-    /// Whether its tree has three levels or more, and so hundreds of pages.
-    pub fn is_large_table(&self, root: usize) -> bool {
-        let last_child = |page: &[u8]| self.page(number::<4>(page, 8).filter(|_| page[0] == INTERIOR)?);
-        self.page(root).and_then(last_child).and_then(last_child).is_some()
-    }
-
-    /// Gives `visit` the id and the record of each row, in order of their ids. It returns `None` for a malformed one.
-    #[inline(always)]
-    pub fn each_row<'p>(
-        &'p self,
+    /// Gives `walk` the leaves of a table in order, a few megabytes of them at a time. It returns `None` if they are malformed.
+    pub fn each_stretch(
+        &self,
         root: usize,
-        visit: impl FnMut(i64, Cow<'p, [u8]>) -> Option<()>,
+        mut walk: impl FnMut(&Tree<'_>, &[u32]) -> Option<()>,
     ) -> Result<(), Failure> {
-        let outcome = self.walk(root, visit);
-        self.mapped.release_all();
-        self.check_whole()?;
+        let is_seen = (0..=self.mapped.bytes().len() / self.page_bytes).map(|_| AtomicBool::new(false)).collect();
+        let tree = Tree { pages: self, is_seen };
+        let outcome = tree.leaves(root).and_then(|leaves| {
+            leaves.chunks(RESIDENT_BYTES / self.page_bytes).try_for_each(|stretch| {
+                let outcome = walk(&tree, stretch);
+                self.mapped.release_all();
+                outcome
+            })
+        });
+        self.mapped.check_whole()?;
         outcome.ok_or_else(damaged)
     }
+}
 
-    pub fn check_whole(&self) -> Result<(), Failure> {
-        Ok(self.mapped.check_whole()?)
+/// One walk through a table, which threads can share.
+pub(super) struct Tree<'p> {
+    pages: &'p Pages,
+    /// A page that comes twice would count its rows twice, or close a circle.
+    is_seen: Vec<AtomicBool>,
+}
+
+/// The offsets of the cells of a page of this kind.
+#[inline(always)]
+fn cells(page: &[u8], kind: u8) -> Option<impl Iterator<Item = usize>> {
+    let pointers = page.get(if kind == LEAF { 8 } else { 12 }..)?.get(..2 * number::<2>(page, 3)?)?;
+    (page[0] == kind).then(|| pointers.as_chunks().0.iter().map(|&pointer| usize::from(u16::from_be_bytes(pointer))))
+}
+
+impl<'p> Tree<'p> {
+    fn claim(&self, page_number: usize) -> Option<&'p [u8]> {
+        self.pages
+            .page(page_number)
+            .filter(|_| self.is_seen.get(page_number).is_some_and(|seen| !seen.swap(true, Relaxed)))
     }
 
-    #[inline(always)]
-    fn walk<'p>(&'p self, root: usize, mut visit: impl FnMut(i64, Cow<'p, [u8]>) -> Option<()>) -> Option<()> {
-        // A page that comes twice would count its rows twice, or close a circle.
-        let mut is_seen = vec![false; self.mapped.bytes().len() / self.page_bytes + 1];
-        let (mut pending, mut read_bytes) = (vec![root], 0);
-        while let Some(page_number) = pending.pop() {
-            let page = self.claim(page_number, &mut is_seen)?;
-
-            let pointers = page.get(if page[0] == LEAF { 8 } else { 12 }..)?.get(..2 * number::<2>(page, 3)?)?;
-            let cells = pointers.as_chunks().0.iter().map(|&pointer| usize::from(u16::from_be_bytes(pointer)));
-            match page[0] {
-                INTERIOR => {
-                    pending.push(number::<4>(page, 8)?);
-                    for cell in cells.rev() {
-                        pending.push(number::<4>(page, cell)?);
-                    }
+    /// All leaves are equally deep, so only the first of a level need be looked at.
+    fn leaves(&self, root: usize) -> Option<Vec<u32>> {
+        let mut level = vec![root as u32];
+        while self.pages.page(level[0] as usize)?[0] == INTERIOR {
+            for (count, parent) in (1..).zip(std::mem::take(&mut level)) {
+                let page = self.claim(parent as usize)?;
+                for at in cells(page, INTERIOR)?.chain([8]) {
+                    level.push(number::<4>(page, at)? as u32);
                 }
-                LEAF => {
-                    for cell in cells {
-                        let (len_bytes, rest) = varint(page.get(cell..)?)?;
-                        let (id, rest) = varint(rest)?;
-                        let record = match usize::try_from(len_bytes).ok()? {
-                            len_bytes if len_bytes <= self.usable_bytes - 35 => Cow::Borrowed(rest.get(..len_bytes)?),
-                            len_bytes => Cow::Owned(self.gather(rest, len_bytes, &mut is_seen)?),
-                        };
-                        visit(id as i64, record)?;
-                    }
+                if count % PARENTS_IN_MEMORY == 0 {
+                    self.pages.mapped.release_all();
                 }
-                _ => return None,
             }
-            read_bytes += self.page_bytes;
-            if read_bytes % RESIDENT_BYTES == 0 {
-                self.mapped.release_all();
+        }
+        Some(level)
+    }
+
+    /// Gives `visit` the id and the record of each row of `leaves`, in order. It returns `None` for a malformed one.
+    #[inline(always)]
+    pub fn each_row(&self, leaves: &[u32], mut visit: impl FnMut(i64, &[u8]) -> Option<()>) -> Option<()> {
+        let mut gathered;
+        for &leaf in leaves {
+            let page = self.claim(leaf as usize)?;
+            for cell in cells(page, LEAF)? {
+                let (len_bytes, rest) = varint(page.get(cell..)?)?;
+                let (id, rest) = varint(rest)?;
+                let record = match usize::try_from(len_bytes).ok()? {
+                    len_bytes if len_bytes <= page.len() - 35 => rest.get(..len_bytes)?,
+                    len_bytes => {
+                        gathered = self.gather(rest, len_bytes)?;
+                        &gathered
+                    }
+                };
+                visit(id as i64, record)?;
             }
         }
         Some(())
     }
 
-    fn claim(&self, page_number: usize, is_seen: &mut [bool]) -> Option<&[u8]> {
-        self.page(page_number)
-            .filter(|_| is_seen.get_mut(page_number).is_some_and(|seen| !std::mem::replace(seen, true)))
-    }
-
     /// Joins a record that begins in its cell, and goes on in a chain of pages.
     #[cold]
-    fn gather(&self, cell: &[u8], len_bytes: usize, is_seen: &mut [bool]) -> Option<Vec<u8>> {
-        let least_bytes = (self.usable_bytes - 12) * 32 / 255 - 23;
-        let own_bytes = Some(least_bytes + (len_bytes - least_bytes) % (self.usable_bytes - 4))
-            .filter(|&bytes| bytes <= self.usable_bytes - 35)
+    fn gather(&self, cell: &[u8], len_bytes: usize) -> Option<Vec<u8>> {
+        let usable_bytes = self.pages.usable_bytes;
+        let least_bytes = (usable_bytes - 12) * 32 / 255 - 23;
+        let own_bytes = Some(least_bytes + (len_bytes - least_bytes) % (usable_bytes - 4))
+            .filter(|&bytes| bytes <= usable_bytes - 35)
             .unwrap_or(least_bytes);
         let mut record = cell.get(..own_bytes)?.to_vec();
         let mut next = number::<4>(cell, own_bytes)?;
         while record.len() < len_bytes {
-            let page = self.claim(next, is_seen)?;
+            let page = self.claim(next)?;
             record.extend_from_slice(&page[4..page.len().min((len_bytes - record.len()).saturating_add(4))]);
             next = number::<4>(page, 0)?;
         }

@@ -1,16 +1,19 @@
 //! Reads a table from first row to last.
 
+use rayon::prelude::*;
 use rusqlite::types::ValueRef;
 
-use super::ahead;
 use super::cell::Cell;
 use super::database::Database;
 use super::pages::Pages;
 use super::record::{Decoder, Stored};
+use crate::tables::builder::TraceBuilder;
 use crate::tables::error::Failure;
 
 /// No row is smaller, so a table whose ids span more has holes.
 const MIN_ROW_BYTES: u64 = 4;
+const PARTS_AT_ONCE: usize = 32;
+const LEAST_PART_LEAVES: usize = 4;
 
 /// A database's pages, a table's first, and where each column is.
 type Storage<'a> = (&'a Pages, usize, Vec<Stored>);
@@ -49,14 +52,57 @@ impl Database {
         let Some((pages, root, stored)) = self.storage(table, &columns)? else {
             return self.query(table, &columns, &mut |cells| visit(std::array::from_fn(|place| cells[place])));
         };
-        let stored: [Stored; N] = std::array::from_fn(|place| stored[place]);
-        // With one column, handing the rows over costs more than it saves.
-        let has_several = stored.iter().filter(|&&column| column != Stored::Nowhere).count() > 1;
-        if has_several && pages.is_large_table(root) && rayon::current_num_threads() > 1 {
-            return ahead::scan(pages, root, stored, visit);
+        let mut decoder = Decoder::new(std::array::from_fn(|place| stored[place]));
+        pages.each_stretch(root, |tree, leaves| {
+            tree.each_row(leaves, |id, record| decoder.cells(id, record).map(&mut visit))
+        })
+    }
+
+    /// The same on all threads. Consecutive rows make up a part, and `merge` is given the parts in order.
+    pub fn scan_in_parts<Part: Default + Send, const N: usize>(
+        &self,
+        table: &str,
+        columns: [&str; N],
+        visit: impl Fn(&mut Part, [Cell<'_>; N]) + Sync,
+        mut merge: impl FnMut(Part),
+    ) -> Result<(), Failure> {
+        if !self.has_table(table) {
+            return Ok(());
         }
-        let mut decoder = Decoder::new(stored);
-        pages.each_row(root, |id, record| decoder.cells(id, &record).map(&mut visit))
+        let Some((pages, root, stored)) = self.storage(table, &columns)? else {
+            let mut whole = Part::default();
+            self.query(table, &columns, &mut |cells| visit(&mut whole, std::array::from_fn(|place| cells[place])))?;
+            merge(whole);
+            return Ok(());
+        };
+        pages.each_stretch(root, |tree, leaves| {
+            let read_part = |leaves: &[u32]| {
+                let (mut part, mut decoder) =
+                    (Part::default(), Decoder::new(std::array::from_fn(|place| stored[place])));
+                tree.each_row(leaves, |id, record| decoder.cells(id, record).map(|cells| visit(&mut part, cells)))?;
+                Some(Box::new(part))
+            };
+            let part_leaves = leaves.len().div_ceil(PARTS_AT_ONCE).max(LEAST_PART_LEAVES);
+            let parts: Option<Vec<_>> = leaves.par_chunks(part_leaves).with_max_len(1).map(read_part).collect();
+            parts.map(|parts| parts.into_iter().for_each(|part| merge(*part)))
+        })
+    }
+
+    /// Adds to `trace` what `visit` stores in the trace of each part. Returns what else it kept for each.
+    pub fn scan_into<Kept: Default + Send, const N: usize>(
+        &self,
+        trace: &mut TraceBuilder,
+        table: &str,
+        columns: [&str; N],
+        visit: impl Fn(&mut TraceBuilder, &mut Kept, [Cell<'_>; N]) + Sync,
+    ) -> Result<Vec<Kept>, Failure> {
+        let mut all_kept = Vec::new();
+        let merge = |(part, kept)| {
+            trace.append(part);
+            all_kept.push(kept);
+        };
+        self.scan_in_parts(table, columns, |(part, kept), cells| visit(part, kept, cells), merge)?;
+        Ok(all_kept)
     }
 
     /// `None` if only SQLite can tell the values of `columns`.
@@ -98,9 +144,10 @@ impl Database {
     /// The number of rows whose `column` holds one of `values`. An absent table or column has none.
     pub fn count_among(&self, table: &str, column: &str, values: impl Iterator<Item = i64>) -> Result<u64, Failure> {
         let (wanted, mut count) = (foldhash::HashSet::from_iter(values), 0);
-        self.scan(table, [column], |[cell]| {
-            count += u64::from(cell.int().is_some_and(|value| wanted.contains(&value)))
-        })?;
+        let visit = |own: &mut u64, [cell]: [Cell<'_>; 1]| {
+            *own += u64::from(cell.int().is_some_and(|value| wanted.contains(&value)))
+        };
+        self.scan_in_parts(table, [column], visit, |own| count += own)?;
         Ok(count)
     }
 
@@ -162,12 +209,19 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             write(file.path(), page_bytes, key);
             let (database, mut ours, mut theirs) = (open(file.path()).unwrap(), Vec::new(), Vec::new());
-            let (pages, root, stored) = database.storage("t", &COLUMNS).unwrap().unwrap();
-            let mut ahead = Vec::new();
-            ahead::scan::<6>(pages, root, stored.try_into().ok().unwrap(), |cells| ahead.push(spell(&cells))).unwrap();
+            assert!(database.storage("t", &COLUMNS).unwrap().is_some());
+            let mut parts: Vec<Vec<String>> = Vec::new();
+            database
+                .scan_in_parts(
+                    "t",
+                    COLUMNS,
+                    |part: &mut Vec<_>, cells| part.push(spell(&cells)),
+                    |part| parts.push(part),
+                )
+                .unwrap();
             database.scan("t", COLUMNS, |cells| ours.push(spell(&cells))).unwrap();
             database.query("t", &COLUMNS, &mut |cells| theirs.push(spell(cells))).unwrap();
-            assert!(ours.len() > 1000 && ours == theirs && ahead == theirs, "{key}");
+            assert!(ours.len() > 1000 && ours == theirs && parts.len() > 1 && parts.concat() == theirs, "{key}");
         }
     }
 

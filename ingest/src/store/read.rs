@@ -11,7 +11,7 @@ use crate::tables::builder::TraceBuilder;
 use crate::tables::error::Failure;
 use crate::tables::labels::Severity;
 use crate::tables::options::{Detail, ReadOptions, is_tie, needs_ties};
-use crate::tables::schema::{DiagnosticRow, FlowRow, SourceRow};
+use crate::tables::schema::{DiagnosticRow, SourceRow};
 use crate::tables::trace::{Source, Trace};
 use crate::tables::{AnyColumn, Interner, Row, TableBuilder};
 
@@ -55,9 +55,6 @@ pub(crate) fn read(
     if options.detail == Detail::Everything || texts.ids().any(|id| needs_ties(texts.get(id))) {
         fill(ties, options.detail, texts)?;
     } else {
-        for (file, name, column) in ties.into_iter().filter(|(file, ..)| file.table != FlowRow::TABLE) {
-            file.fill(name, column, false)?;
-        }
         trace.flows = TableBuilder::default();
     }
 

@@ -47,7 +47,7 @@ impl TableFile {
         let misfit = || too_new(format!("the column `{name}` of `{}` is missing or has unknown values", self.table));
         let mut texts = Interner::default();
         let Some(index) = self.metadata.schema().index_of(name).ok().filter(|_| is_needed) else {
-            return column.extend_with_nulls(self.row_count).map(|()| texts).ok_or_else(misfit);
+            return column.is_nullable().then_some(texts).ok_or_else(misfit);
         };
         let (file, mut rows_read) = (File::open(&self.path)?, 0);
         // Group by group, as a batch across two would have its dictionary rebuilt from every row.
@@ -56,7 +56,9 @@ impl TableFile {
             if let Some(count) =
                 null_count.filter(|&count| count as i64 == group.num_rows() && count <= u32::MAX.into())
             {
-                column.extend_with_nulls(count as usize).ok_or_else(misfit)?;
+                if count > 0 && !column.is_nullable() {
+                    return Err(misfit());
+                }
                 rows_read += count as usize;
                 continue;
             }
@@ -66,7 +68,11 @@ impl TableFile {
                 .with_batch_size(BATCH_ROWS);
             for batch in batches.build().map_err(|error| unreadable(&self.table, error))? {
                 let batch = batch.map_err(|error| unreadable(&self.table, error))?;
-                batch.columns().first().and_then(|array| column.extend(array, &mut texts)).ok_or_else(misfit)?;
+                batch
+                    .columns()
+                    .first()
+                    .and_then(|array| column.extend(rows_read, array, &mut texts))
+                    .ok_or_else(misfit)?;
                 rows_read += batch.num_rows();
             }
         }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use arrow_array::RecordBatch;
@@ -12,6 +13,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use rayon::prelude::*;
 
 use super::folder::{MANIFEST_NAME, Manifest, VERSION, checksum, table_path};
+use crate::tables::AnyTable;
 use crate::tables::portable::portable;
 use crate::tables::trace::Trace;
 
@@ -35,12 +37,12 @@ const RISING_COLUMNS: &[&str] = &[
 /// Writes `trace` into `folder`, which must exist. [`discover`](crate::discover) finds it there,
 /// and [`read`](crate::read) gives the same tables back.
 pub fn write_store(trace: &Trace, folder: &Path) -> io::Result<()> {
-    let write = |(table, batch): (&str, RecordBatch)| {
-        let file = File::create_new(table_path(folder, table))?;
-        write_table(&batch, &file).map_err(io::Error::other)?;
-        Ok((table.to_owned(), checksum(&file)?))
+    let write = |table: Box<dyn AnyTable>| {
+        let file = File::create_new(table_path(folder, table.name()))?;
+        write_table(table.row_count(), &|rows| table.batch(rows), &file).map_err(io::Error::other)?;
+        Ok((table.name().to_owned(), checksum(&file)?))
     };
-    let checksums = trace.batches().into_par_iter().map(write).collect::<io::Result<_>>()?;
+    let checksums = trace.tables().into_par_iter().map(write).collect::<io::Result<_>>()?;
     // Last, so that a folder with a manifest is whole.
     fs::write(
         folder.join(MANIFEST_NAME),
@@ -50,10 +52,11 @@ pub fn write_store(trace: &Trace, folder: &Path) -> io::Result<()> {
 
 /// Writes one more table into the folder of a store, such as `work.parquet`. Only other tools read it.
 pub fn write_parquet_table(table: &str, batch: &RecordBatch, folder: &Path) -> io::Result<()> {
-    write_table(batch, &File::create_new(table_path(folder, table))?).map_err(io::Error::other)
+    let file = File::create_new(table_path(folder, table))?;
+    write_table(batch.num_rows(), &|rows| batch.slice(rows.start, rows.len()), &file).map_err(io::Error::other)
 }
 
-fn write_table(batch: &RecordBatch, file: &File) -> Result<(), ParquetError> {
+fn write_table(row_count: usize, batch: &dyn Fn(Range<usize>) -> RecordBatch, file: &File) -> Result<(), ParquetError> {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
         // Their null counts let the reader skip empty columns.
@@ -67,9 +70,9 @@ fn write_table(batch: &RecordBatch, file: &File) -> Result<(), ParquetError> {
     }
     // Without Arrow's schema, other tools see plain strings, which they can compare across files.
     let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(file, portable(&batch.slice(0, 0))?.schema(), options)?;
-    for first in (0..batch.num_rows()).step_by(ROW_GROUP_ROWS) {
-        writer.write(&portable(&batch.slice(first, ROW_GROUP_ROWS.min(batch.num_rows() - first)))?)?;
+    let mut writer = ArrowWriter::try_new_with_options(file, portable(&batch(0..0))?.schema(), options)?;
+    for first in (0..row_count).step_by(ROW_GROUP_ROWS) {
+        writer.write(&portable(&batch(first..row_count.min(first + ROW_GROUP_ROWS)))?)?;
         writer.flush()?;
     }
     writer.close().map(drop)

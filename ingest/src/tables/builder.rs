@@ -58,7 +58,7 @@ pub(crate) fn length_ns(start_ns: i64, end_ns: i64) -> Option<i64> {
 
 impl TraceBuilder {
     /// `position` is the record's byte offset in the input, where it has one.
-    #[inline]
+    #[inline(always)]
     pub fn push_gpu(&mut self, row: GpuRow, position: Option<u64>) {
         if is_lost(row.start_ns, row.end_ns) {
             self.diagnostics.count(&diagnostics::LOST_RECORDS, position);
@@ -131,14 +131,6 @@ impl TraceBuilder {
         self.totals.append(next.totals, &new_ids);
         self.diagnostics.merge(next.diagnostics);
         new_ids
-    }
-
-    /// Expects the rows of `sample` to come `times` more times.
-    pub fn expect_more_like(&mut self, sample: &TraceBuilder, times: usize) {
-        self.gpu.expect_more(sample.gpu.len().saturating_mul(times));
-        self.calls.expect_more(sample.calls.len().saturating_mul(times));
-        self.ranges.expect_more(sample.ranges.len().saturating_mul(times));
-        self.allocations.expect_more(sample.allocations.len().saturating_mul(times));
     }
 
     fn demangle_kernel_names(&mut self) -> Result<(), Failure> {

@@ -7,7 +7,7 @@ use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::column::{Scalar, read_dictionary};
+use super::cell::{Scalar, read_dictionary};
 use super::text::Interner;
 
 /// Declares an enum with a label for each variant. The first variant is the default.
@@ -46,19 +46,23 @@ macro_rules! labels {
                 DataType::Dictionary(Box::new(DataType::UInt8), Box::new(DataType::Utf8))
             }
             #[inline(always)]
-            fn encode(self) -> u8 {
-                self as u8
+            fn encode(self) -> i64 {
+                self as i64
             }
             #[inline(always)]
-            fn decode(native: u8) -> Self {
-                Self::ALL.get(usize::from(native)).copied().unwrap_or_default()
+            fn decode(number: i64) -> Self {
+                Self::ALL.get(number as usize).copied().unwrap_or_default()
+            }
+            #[inline(always)]
+            fn native(number: i64) -> u8 {
+                number as u8
             }
             fn array(values: ScalarBuffer<u8>, nulls: Option<NullBuffer>, _: &ArrayRef) -> ArrayRef {
                 let labels = Arc::new(StringArray::from_iter_values(Self::LABELS));
                 Arc::new(DictionaryArray::new(UInt8Array::new(values, nulls), labels))
             }
-            fn read(array: &ArrayRef, _: &mut Interner, values: &mut Vec<u8>) -> Option<()> {
-                read_dictionary(array, |label| Some(Self::LABELS.iter().position(|&known| known == label)? as u8), values)
+            fn read(array: &ArrayRef, _: &mut Interner) -> Option<Vec<i64>> {
+                read_dictionary(array, |label| Some(Self::LABELS.iter().position(|&known| known == label)? as i64))
             }
         }
     )*};

@@ -1,6 +1,7 @@
 //! The first level: the tables of a trace, what fills them, and what a caller can ask or be told.
 
 pub mod builder;
+mod cell;
 mod column;
 pub mod decimal;
 pub mod demangle;
@@ -12,6 +13,7 @@ pub mod labels;
 pub mod log_pattern;
 pub mod options;
 mod overruns;
+mod packed;
 pub mod portable;
 mod row;
 pub mod schema;
@@ -23,6 +25,6 @@ mod workers;
 pub(crate) use column::AnyColumn;
 pub(crate) use row::Row;
 pub use table::Table;
-pub(crate) use table::TableBuilder;
+pub(crate) use table::{AnyTable, TableBuilder};
 pub use text::Text;
 pub(crate) use text::{Interner, decode};

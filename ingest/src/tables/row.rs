@@ -1,5 +1,7 @@
 //! What a table needs of its row type.
 
+use std::ops::Range;
+
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
 
@@ -13,11 +15,11 @@ pub trait Row: Copy + Default + 'static {
     type Frozen: Clone + Send + Sync;
 
     fn fields() -> Vec<Field>;
-    fn push(self, columns: &mut Self::Growing);
+    fn push(self, columns: &mut Self::Growing, index: usize);
     fn each(columns: &mut Self::Growing) -> Vec<(&'static str, &mut dyn AnyColumn)>;
-    fn append(columns: &mut Self::Growing, more: Self::Growing);
+    fn append(columns: &mut Self::Growing, index: usize, more: &Self::Growing);
     fn peek(columns: &Self::Growing, index: usize) -> Self;
     fn freeze(columns: Self::Growing) -> Self::Frozen;
     fn get(columns: &Self::Frozen, index: usize) -> Self;
-    fn array(columns: &Self::Frozen, name: &str, texts: &ArrayRef) -> Option<ArrayRef>;
+    fn array(columns: &Self::Frozen, name: &str, rows: Range<usize>, texts: &ArrayRef) -> Option<ArrayRef>;
 }

@@ -4,10 +4,13 @@
 //! What a format lacks is null. Process and thread ids are text, as some writers use words or
 //! numbers beyond 64 bits.
 
+use std::ops::Range;
+
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
 
-use super::column::{AnyColumn, Cell, Frozen, Growing};
+use super::cell::Cell;
+use super::column::{AnyColumn, Frozen, Growing};
 use super::labels::*;
 use super::row::Row;
 use super::text::Text;
@@ -38,14 +41,14 @@ macro_rules! table {
                     vec![$(<$Cell>::field(stringify!($column), concat!($($column_doc),+)),)+]
                 }
                 #[inline(always)]
-                fn push(self, columns: &mut GrowingColumns) {
-                    $(columns.$column.push(self.$column);)+
+                fn push(self, columns: &mut GrowingColumns, index: usize) {
+                    $(columns.$column.push(index, self.$column);)+
                 }
                 fn each(columns: &mut GrowingColumns) -> Vec<(&'static str, &mut dyn AnyColumn)> {
                     vec![$((stringify!($column), &mut columns.$column),)+]
                 }
-                fn append(columns: &mut GrowingColumns, more: GrowingColumns) {
-                    $(columns.$column.append(more.$column);)+
+                fn append(columns: &mut GrowingColumns, index: usize, more: &GrowingColumns) {
+                    $(columns.$column.append(index, &more.$column);)+
                 }
                 #[inline(always)]
                 fn peek(columns: &GrowingColumns, index: usize) -> Self {
@@ -58,9 +61,9 @@ macro_rules! table {
                 fn get(columns: &FrozenColumns, index: usize) -> Self {
                     Self { $($column: columns.$column.get(index),)+ }
                 }
-                fn array(columns: &FrozenColumns, name: &str, texts: &ArrayRef) -> Option<ArrayRef> {
+                fn array(columns: &FrozenColumns, name: &str, rows: Range<usize>, texts: &ArrayRef) -> Option<ArrayRef> {
                     match name {
-                        $(stringify!($column) => Some(columns.$column.array(texts)),)+
+                        $(stringify!($column) => Some(columns.$column.array(rows, texts)),)+
                         _ => None,
                     }
                 }

@@ -1,8 +1,9 @@
-//! Typed tables whose columns are Arrow buffers.
+//! Typed tables of packed columns.
 //!
-//! A reader pushes plain row structs into a [`TableBuilder`]. The finished [`Table`] gives the
-//! same memory back as rows, for sweeps, or as a `RecordBatch`, for queries and export.
+//! A reader pushes plain row structs into a [`TableBuilder`]. The finished [`Table`] gives them
+//! back as rows, for sweeps, or as Arrow arrays, for queries and export.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
@@ -22,7 +23,7 @@ pub(crate) struct TableBuilder<R: Row> {
 impl<R: Row> TableBuilder<R> {
     #[inline(always)]
     pub fn push(&mut self, row: R) {
-        row.push(&mut self.columns);
+        row.push(&mut self.columns, self.len);
         self.len += 1;
     }
 
@@ -32,12 +33,6 @@ impl<R: Row> TableBuilder<R> {
 
     pub fn len(&self) -> usize {
         self.len
-    }
-
-    /// Gives a guess at the rows to come, so that columns grow in one step. Too high is better than too low.
-    pub fn expect_more(&mut self, count: usize) {
-        let len = self.len.saturating_add(count);
-        R::each(&mut self.columns).into_iter().for_each(|(_, column)| column.expect(len));
     }
 
     /// Replaces each text id `n` by `new_ids[n]`.
@@ -51,22 +46,21 @@ impl<R: Row> TableBuilder<R> {
             return;
         }
         more.retext(new_ids);
-        R::append(&mut self.columns, more.columns);
+        R::append(&mut self.columns, self.len, &more.columns);
         self.len += more.len;
     }
 
-    /// Adds `count` rows, whose cells the caller must add to each of the columns.
+    /// Gives an empty table `count` rows, whose cells the caller must add to each of the columns.
     pub fn add_by_columns(&mut self, count: usize) -> Vec<(&'static str, &mut dyn AnyColumn)> {
-        self.expect_more(count);
-        self.len += count;
+        self.len = count;
         R::each(&mut self.columns)
     }
 
     /// Makes a nullable column null in every row, without touching the others.
     pub fn forget(&mut self, column: &str) {
         for (_, cells) in R::each(&mut self.columns).into_iter().filter(|(name, _)| *name == column) {
+            debug_assert!(cells.is_nullable());
             cells.clear();
-            cells.extend_with_nulls(self.len).expect("a nullable column");
         }
     }
 
@@ -118,11 +112,6 @@ impl<R: Row> Table<R> {
         Self { texts: Arc::clone(texts), ..self }
     }
 
-    /// The table's name in exports, such as `gpu`.
-    pub fn name(&self) -> &'static str {
-        R::TABLE
-    }
-
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.len
@@ -153,17 +142,39 @@ impl<R: Row> Table<R> {
         (0..self.len).filter_map(move |index| wanted(index, self.row(index)))
     }
 
-    /// A column as Arrow, without a copy. The key of a dictionary column is the value's
+    /// A column as Arrow. The key of a dictionary column is the value's
     /// [`Text::id`], or its label's discriminant.
     pub fn column(&self, name: &str) -> Option<ArrayRef> {
         let texts: ArrayRef = self.texts.clone();
-        R::array(&self.columns, name, &texts)
+        R::array(&self.columns, name, 0..self.len, &texts)
+    }
+}
+
+/// A table of any rows, for export.
+pub(crate) trait AnyTable: Send + Sync {
+    /// Its name in exports, such as `gpu`.
+    fn name(&self) -> &'static str;
+    fn row_count(&self) -> usize;
+    fn batch(&self, rows: Range<usize>) -> RecordBatch;
+
+    fn whole(&self) -> RecordBatch {
+        self.batch(0..self.row_count())
+    }
+}
+
+impl<R: Row> AnyTable for Table<R> {
+    fn name(&self) -> &'static str {
+        R::TABLE
     }
 
-    /// Every column.
-    pub fn batch(&self) -> RecordBatch {
-        let fields = R::fields();
-        let columns = fields.iter().filter_map(|field| self.column(field.name())).collect();
+    fn row_count(&self) -> usize {
+        self.len
+    }
+
+    fn batch(&self, rows: Range<usize>) -> RecordBatch {
+        let (fields, texts): (_, ArrayRef) = (R::fields(), self.texts.clone());
+        let columns =
+            fields.iter().filter_map(|field| R::array(&self.columns, field.name(), rows.clone(), &texts)).collect();
         RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
             .expect("fields and arrays come from one declaration")
     }
@@ -173,7 +184,7 @@ impl<R: Row> Table<R> {
 #[derive(Clone)]
 struct Rows<'a, R: Row> {
     table: &'a Table<R>,
-    indices: std::ops::Range<usize>,
+    indices: Range<usize>,
 }
 
 impl<R: Row> Iterator for Rows<'_, R> {

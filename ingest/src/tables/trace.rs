@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, LargeStringArray, RecordBatch};
+use arrow_array::{Array, LargeStringArray};
 
 use super::labels::SourceKind;
-use super::row::Row;
+
 use super::schema::*;
-use super::table::{Table, TableBuilder};
+use super::table::{AnyTable, Table, TableBuilder};
 use super::text::{Interner, Text};
 
 /// Where a trace came from: its row of the `sources` table.
@@ -70,7 +70,7 @@ impl Source {
     }
 
     /// Every field is named, so that a new one cannot be left out of the store.
-    fn batch(&self) -> RecordBatch {
+    fn table(&self) -> Table<SourceRow> {
         let Self {
             ref path,
             format,
@@ -104,7 +104,7 @@ impl Source {
             file_start_ns,
             file_end_ns,
         });
-        table.finish(&Arc::new(texts.finish())).batch()
+        table.finish(&Arc::new(texts.finish()))
     }
 
     pub(crate) fn from_row(row: SourceRow, path: String, format: &'static str) -> Self {
@@ -202,11 +202,7 @@ impl Trace {
         ids
     }
 
-    /// Every table, with its name.
-    pub(crate) fn batches(&self) -> Vec<(&'static str, RecordBatch)> {
-        fn named<R: Row>(table: &Table<R>) -> (&'static str, RecordBatch) {
-            (table.name(), table.batch())
-        }
+    pub(crate) fn tables(&self) -> Vec<Box<dyn AnyTable>> {
         let Self {
             source,
             processes,
@@ -225,24 +221,24 @@ impl Trace {
             totals,
             diagnostics,
             texts: _,
-        } = self;
+        } = self.clone();
         vec![
-            (SourceRow::TABLE, source.batch()),
-            named(processes),
-            named(captures),
-            named(devices),
-            named(gpu),
-            named(neighbours),
-            named(borrowed),
-            named(calls),
-            named(ranges),
-            named(waits),
-            named(flows),
-            named(allocations),
-            named(samples),
-            named(metrics),
-            named(totals),
-            named(diagnostics),
+            Box::new(source.table()),
+            Box::new(processes),
+            Box::new(captures),
+            Box::new(devices),
+            Box::new(gpu),
+            Box::new(neighbours),
+            Box::new(borrowed),
+            Box::new(calls),
+            Box::new(ranges),
+            Box::new(waits),
+            Box::new(flows),
+            Box::new(allocations),
+            Box::new(samples),
+            Box::new(metrics),
+            Box::new(totals),
+            Box::new(diagnostics),
         ]
     }
 

@@ -8,7 +8,7 @@ use super::rocm::{
     HostEvent, UNNAMED_KERNEL, UNREAD_COUNTERS, UNREAD_RECORDS, api_of_domain, kernel_name, push_work, with_grid,
 };
 use crate::formats::common::framework::direction_in;
-use crate::sqlite::{ById, Cell, Database, Sqlite, by_id};
+use crate::sqlite::{ById, Cell, Database, Names, Sqlite, by_id};
 use crate::tables::builder::TraceBuilder;
 use crate::tables::error::Failure;
 use crate::tables::format::{Format, Traces};
@@ -71,6 +71,24 @@ fn json(cell: Cell<'_>) -> Option<Value> {
     serde_json::from_slice(cell.bytes()?).ok()
 }
 
+fn correlation(events: &ById<Event>, event_id: Cell<'_>) -> Option<i64> {
+    events.get(event_id.int())?.stack_id.map(i64::from)
+}
+
+/// Completes `row` with the columns that kernels and copies share, and stores it.
+#[inline(always)]
+fn push(
+    trace: &mut TraceBuilder,
+    (pids, events): (&ById<i64>, &ById<Event>),
+    [start, end, pid, stream, queue, event]: [Cell<'_>; 6],
+    device: Option<i32>,
+    row: GpuRow,
+) {
+    let process = pids.get(pid.int()).map(|&pid| trace.texts.intern_number(pid));
+    let row = GpuRow { process, stream: stream.int().or(queue.int()), correlation: correlation(events, event), ..row };
+    push_work(trace, [start.int(), end.int()], device, row);
+}
+
 impl<'a> Run<'a> {
     fn new(database: &'a Database, suffix: &'a str) -> Self {
         let (trace, strings, gpus, pids, events, messages) = Default::default();
@@ -117,11 +135,13 @@ impl<'a> Run<'a> {
             name.text().filter(|name| name.contains("Launch")).map(|name| name.contains("Graph"))
         })?;
         let (mut launch_count, mut has_graphs) = (0, false);
-        self.database.scan(&self.table("region"), ["name_id"], |[name]| {
+        let count = |own: &mut (usize, bool), [name]: [Cell<'_>; 1]| {
             if let Some(&is_graph) = is_graph.get(name.int()) {
-                (launch_count, has_graphs) = (launch_count + 1, has_graphs || is_graph);
+                *own = (own.0 + 1, own.1 || is_graph);
             }
-        })?;
+        };
+        let add = |own: (usize, bool)| (launch_count, has_graphs) = (launch_count + own.0, has_graphs || own.1);
+        self.database.scan_in_parts(&self.table("region"), ["name_id"], count, add)?;
         Ok((!has_graphs).then_some(launch_count))
     }
 
@@ -138,10 +158,6 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn correlation(&self, event_id: Cell<'_>) -> Option<i64> {
-        self.events.get(event_id.int())?.stack_id.map(i64::from)
-    }
-
     fn read_host(&mut self) -> Result<(), Failure> {
         let database = self.database;
         let tids = by_id(database, &self.table("info_thread"), ["id", "tid"], |[_, tid]| tid.int::<i64>())?;
@@ -155,7 +171,7 @@ impl<'a> Run<'a> {
                 return self.trace.diagnostics.count_example(&UNREAD_RECORDS, None, "samples");
             }
             let ids = [self.pids.get(pid).copied().or(pid), tids.get(tid).copied().or(tid)];
-            let correlation = self.correlation(event_id);
+            let correlation = correlation(&self.events, event_id);
             let api = self.events.get(event_id.int()).and_then(|event| event.api);
             let name = message.or(self.strings.get(name)).map_or("", String::as_str);
             HostEvent::new(&mut self.trace.texts, ids, span_ns, correlation).push(&mut self.trace, api, name);
@@ -169,20 +185,12 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Completes `row` with the columns that kernels and copies share, and stores it.
-    #[inline(always)]
-    fn push(&mut self, [start, end, pid, stream, queue, event]: [Cell<'_>; 6], device: Option<i32>, row: GpuRow) {
-        let process = self.pids.get(pid.int()).map(|&pid| self.trace.texts.intern_number(pid));
-        let row = GpuRow { process, stream: stream.int().or(queue.int()), correlation: self.correlation(event), ..row };
-        push_work(&mut self.trace, [start.int(), end.int()], device, row);
-    }
-
     /// Returns how many are the program's own, and not the runtime's copies and fills.
     fn read_kernels(&mut self, detail: Detail) -> Result<usize, Failure> {
         let columns = ["id", "display_name", "kernel_name"];
-        let names = by_id(self.database, &self.table("info_kernel_symbol"), columns, |[_, display, symbol]| {
+        let symbols = by_id(self.database, &self.table("info_kernel_symbol"), columns, |[_, display, symbol]| {
             let name = display.text().filter(|name| !name.is_empty()).or(symbol.text())?;
-            Some((self.trace.texts.intern(kernel_name(&name)), !name.starts_with("__amd_rocclr_")))
+            Some((kernel_name(&name).to_owned(), !name.starts_with("__amd_rocclr_")))
         })?;
         #[rustfmt::skip]
         let mut columns = [
@@ -194,17 +202,20 @@ impl<'a> Run<'a> {
             // From the grid on.
             columns[8..].fill("");
         }
-        let (table, unnamed) = (self.table("kernel_dispatch"), self.trace.texts.intern(UNNAMED_KERNEL));
-        let mut own_count = 0;
-        self.trace.gpu.expect_more(self.database.rows_at_most(&table));
-        self.database.scan(&table, columns, |[shared @ .., agent, kernel, gx, gy, gz, bx, by, bz, local_bytes]| {
-            let (name, is_own) = names.get(kernel.int()).copied().unwrap_or((unnamed, true));
-            own_count += usize::from(is_own);
-            let row = GpuRow { name, shared_memory_bytes: local_bytes.int(), ..GpuRow::default() };
-            let row = with_grid(row, [gx, gy, gz].map(Cell::int), [bx, by, bz].map(Cell::int));
-            self.push(shared, self.gpus.get(agent.int()).copied(), row);
-        })?;
-        Ok(own_count)
+        let table = self.table("kernel_dispatch");
+        let parts =
+            self.database.scan_into(&mut self.trace, &table, columns, |trace, kept: &mut (Names, usize), cells| {
+                let ((names, own_count), [shared @ .., agent, kernel, gx, gy, gz, bx, by, bz, local_bytes]) =
+                    (kept, cells);
+                let (name, is_own) =
+                    symbols.get(kernel.int()).map_or((UNNAMED_KERNEL, true), |(name, is_own)| (name, *is_own));
+                *own_count += usize::from(is_own);
+                let name = names.of(kernel, || Some(trace.texts.intern(name))).unwrap_or_default();
+                let row = GpuRow { name, shared_memory_bytes: local_bytes.int(), ..GpuRow::default() };
+                let row = with_grid(row, [gx, gy, gz].map(Cell::int), [bx, by, bz].map(Cell::int));
+                push(trace, (&self.pids, &self.events), shared, self.gpus.get(agent.int()).copied(), row);
+            })?;
+        Ok(parts.iter().map(|(_, own_count)| own_count).sum())
     }
 
     fn read_copies(&mut self) -> Result<(), Failure> {
@@ -216,7 +227,8 @@ impl<'a> Run<'a> {
             let name = self.strings.get(name.int()).map_or("MEMORY_COPY", String::as_str);
             let (direction, name) = (direction_in(name), self.trace.texts.intern(name));
             let row = GpuRow { kind: GpuKind::Copy, name, direction, bytes: bytes.int(), ..GpuRow::default() };
-            self.push(shared, self.gpus.get(to.int()).or(self.gpus.get(from.int())).copied(), row);
+            let device = self.gpus.get(to.int()).or(self.gpus.get(from.int())).copied();
+            push(&mut self.trace, (&self.pids, &self.events), shared, device, row);
         })
     }
 

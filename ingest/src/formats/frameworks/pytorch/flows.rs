@@ -25,9 +25,9 @@ impl End {
 
 impl<const DEPTH: u8> Events<DEPTH> {
     pub(super) fn flow_end(&mut self, event: &Event<'_>) {
-        if let Some((id, time_ns)) = event.id.int().zip(event.ts.micros_as_ns()) {
-            let (process, thread) = (self.text(event.pid), self.text(event.tid));
-            self.flow_ends.push(End { process, id, time_ns, is_finish: event.ph.raw() == b"f", thread });
+        if let Some((id, time_ns)) = event.id().int().zip(event.ts().micros_as_ns()) {
+            let (process, thread) = (self.text(event.pid()), self.text(event.tid()));
+            self.flow_ends.push(End { process, id, time_ns, is_finish: event.ph().raw() == b"f", thread });
         }
     }
 

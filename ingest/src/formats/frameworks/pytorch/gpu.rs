@@ -1,7 +1,7 @@
 //! Kineto's kernels, copies, memsets and kernel counters.
 
-use super::Events;
 use super::routes::Route;
+use super::{Events, Identity};
 use crate::json::{Event, Value};
 use crate::tables::labels::GpuKind;
 use crate::tables::schema::{GpuRow, MetricRow};
@@ -9,13 +9,13 @@ use crate::tables::schema::{GpuRow, MetricRow};
 impl<const DEPTH: u8> Events<DEPTH> {
     pub(super) fn gpu_work(&mut self, event: &Event<'_>, kind: GpuKind) -> Option<()> {
         let (start_ns, end_ns) = event.span_ns()?;
-        let name = self.text(event.name).unwrap_or_default();
+
         // The lane stands in for the process until the whole file is known.
-        let process = self.text(event.pid);
+        let Identity { process, name, .. } = self.identity(event, false);
         self.lanes.note_gpu(process, event);
         let mut row = GpuRow { kind, process, start_ns, end_ns, name, ..GpuRow::default() };
         let mut device = None;
-        for &(key, value) in &event.args {
+        for (key, value) in event.args() {
             match key {
                 // A peer copy names three devices; `inDevice` is the one that performs it.
                 b"device" | b"inDevice" => device = value.int(),
@@ -36,13 +36,13 @@ impl<const DEPTH: u8> Events<DEPTH> {
                 _ => {}
             }
         }
-        row.device = device.or_else(|| lane_number(event.pid))?;
-        row.stream = row.stream.or_else(|| event.tid.text().trim_start_matches("stream ").parse().ok());
+        row.device = device.or_else(|| lane_number(event.pid()))?;
+        row.stream = row.stream.or_else(|| event.tid().text().trim_start_matches("stream ").parse().ok());
         if row.collective.is_some() {
             row.collective_bytes = collective_bytes(event);
         }
         if kind != GpuKind::Kernel {
-            let named = *self.routes.entry(name).or_insert_with(|| Route::named(&event.name.text()));
+            let named = *self.routes.entry(name).or_insert_with(|| Route::named(&event.name().text()));
             let route = if named == Route::default() { Route::in_arguments(event) } else { named };
             (row.direction, row.source_memory, row.destination_memory) = (route.direction, route.from, route.to);
         }
@@ -52,14 +52,13 @@ impl<const DEPTH: u8> Events<DEPTH> {
 
     /// The range profiler replays each kernel and reports its counters. The times are made up.
     pub(super) fn counters(&mut self, event: &Event<'_>) -> Option<()> {
-        let kernel = self.text(event.name)?;
-        let mut counters: Vec<_> =
-            event.args.iter().filter_map(|&(name, value)| Some((name, value.float()?))).collect();
+        let kernel = self.text(event.name())?;
+        let mut counters: Vec<_> = event.args().filter_map(|(name, value)| Some((name, value.float()?))).collect();
         counters.sort_by_key(|&(name, _)| name);
         for (name, value) in counters {
             let name = self.trace.texts.intern_bytes(name);
             self.trace.metrics.push(MetricRow {
-                device: event.pid.int(),
+                device: event.pid().int(),
                 kernel,
                 launches: 1,
                 name,

@@ -1,7 +1,7 @@
 //! Kineto's operators, annotations, steps, API calls and memory events.
 
-use super::Events;
 use super::rocm::MemoryCall;
+use super::{Events, Identity};
 use crate::json::{Event, Value};
 use crate::tables::Text;
 use crate::tables::labels::{Api, RangeKind};
@@ -14,24 +14,17 @@ const CPU_DEVICE_TYPE: i64 = 0;
 impl<const DEPTH: u8> Events<DEPTH> {
     pub(super) fn range(&mut self, event: &Event<'_>, kind: RangeKind) -> Option<()> {
         let (start_ns, end_ns) = event.span_ns()?;
-        let mut row = RangeRow {
-            kind,
-            process: self.text(event.pid),
-            thread: self.text(event.tid),
-            start_ns,
-            end_ns,
-            name: self.text(event.name).unwrap_or_default(),
-            ..RangeRow::default()
-        };
+        let Identity { process, thread, name } = self.identity(event, true);
+        let mut row = RangeRow { kind, process, thread, start_ns, end_ns, name, ..RangeRow::default() };
         // A Python frame's `pid` can be anything.
         if kind != RangeKind::PythonFrame {
             self.note_host(row.process, event);
         }
-        if let Some(number) = event.name.raw().strip_prefix(STEP_PREFIX) {
+        if let Some(number) = event.name().raw().strip_prefix(STEP_PREFIX) {
             row.kind = RangeKind::Step;
             row.step = std::str::from_utf8(number).ok().and_then(|number| number.parse().ok());
         }
-        for &(key, value) in &event.args {
+        for (key, value) in event.args() {
             match key {
                 b"External id" | b"external id" if Self::HAS_TIES => {
                     row.external_id = value.int().filter(|&id| id != 0)
@@ -80,12 +73,11 @@ impl<const DEPTH: u8> Events<DEPTH> {
     pub(super) fn call(&mut self, event: &Event<'_>, api: Api) -> Option<()> {
         let (start_ns, end_ns) = event.span_ns()?;
         let correlation = event.arg("correlation").int();
-        let (process, thread) = (self.text(event.pid), self.text(event.tid));
+        let Identity { process, thread, name } = self.identity(event, true);
         self.note_host(process, event);
-        if event.name.raw().starts_with(b"hipMem") {
+        if event.name().raw().starts_with(b"hipMem") {
             self.memory_calls.extend(MemoryCall::of(event, process));
         }
-        let name = self.text(event.name).unwrap_or_default();
         self.trace
             .push_call(CallRow { api, process, thread, start_ns, end_ns, name, correlation }, Some(event.position));
         Some(())
@@ -96,9 +88,9 @@ impl<const DEPTH: u8> Events<DEPTH> {
         let total_bytes = |key| event.arg(key).int().filter(|&bytes| bytes >= 0);
         let row = AllocationRow {
             device: if is_host { None } else { Some(event.arg("Device Id").int()?) },
-            process: self.text(event.pid),
-            thread: self.text(event.tid),
-            time_ns: Some(event.ts.micros_as_ns()?),
+            process: self.text(event.pid()),
+            thread: self.text(event.tid()),
+            time_ns: Some(event.ts().micros_as_ns()?),
             address: event.arg("Addr").int().map(i64::cast_unsigned),
             bytes: event.arg("Bytes").int()?,
             allocated_bytes: total_bytes("Total Allocated"),

@@ -140,6 +140,16 @@ struct Events<const DEPTH: u8> {
     compacted: foldhash::HashMap<Box<[u8]>, Text>,
     /// Likewise what the name of a copy or memset says.
     routes: foldhash::HashMap<Text, routes::Route>,
+    /// And the texts that the events of a stencil share.
+    identities: Vec<Option<Identity>>,
+}
+
+#[derive(Clone, Copy)]
+struct Identity {
+    process: Option<Text>,
+    /// Of the host's events only.
+    thread: Option<Text>,
+    name: Text,
 }
 
 impl<const DEPTH: u8> Events<DEPTH> {
@@ -154,10 +164,29 @@ impl<const DEPTH: u8> Events<DEPTH> {
         Some(self.trace.texts.intern_bytes(&value.id()))
     }
 
+    #[inline(always)]
+    fn identity(&mut self, event: &Event<'_>, is_host: bool) -> Identity {
+        match event.stencil.and_then(|stencil| self.identities.get(stencil)) {
+            Some(&Some(known)) => known,
+            _ => self.new_identity(event, is_host),
+        }
+    }
+
+    #[inline(never)]
+    fn new_identity(&mut self, event: &Event<'_>, is_host: bool) -> Identity {
+        let (process, thread) = (self.text(event.pid()), if is_host { self.text(event.tid()) } else { None });
+        let identity = Identity { process, thread, name: self.text(event.name()).unwrap_or_default() };
+        if let Some(stencil) = event.stencil {
+            self.identities.resize(self.identities.len().max(stencil + 1), None);
+            self.identities[stencil] = Some(identity);
+        }
+        identity
+    }
+
     /// Reads an event that has a duration. `None` if it lacks something that its kind must have.
     #[inline]
     fn complete_event(&mut self, event: &Event<'_>) -> Option<()> {
-        match event.cat.raw() {
+        match event.cat().raw() {
             b"cpu_op" | b"Operator" => self.range(event, RangeKind::Operator),
             b"cuda_runtime" | b"Runtime" | b"xpu_runtime" => self.call(event, Api::Runtime),
             b"kernel" | b"Kernel" => self.gpu_work(event, GpuKind::Kernel),
@@ -184,18 +213,18 @@ impl<const DEPTH: u8> Events<DEPTH> {
     }
 
     fn not_work(&mut self, event: &Event<'_>) -> Option<()> {
-        self.trace.diagnostics.count_example(&NOT_WORK, None, &event.cat.text());
+        self.trace.diagnostics.count_example(&NOT_WORK, None, &event.cat().text());
         Some(())
     }
 
     fn lane_name(&mut self, event: &Event<'_>) {
-        if let Some((pid, (_, name))) = self.text(event.pid).zip(event.args.first()) {
+        if let Some((pid, (_, name))) = self.text(event.pid()).zip(event.args().next()) {
             self.lanes.note_name(pid, &name.text());
         }
     }
 
     fn unknown(&mut self, event: &Event<'_>) {
-        let kind = format!("ph \"{}\" cat \"{}\"", event.ph.text(), event.cat.text());
+        let kind = format!("ph \"{}\" cat \"{}\"", event.ph().text(), event.cat().text());
         self.trace.diagnostics.count_example(&UNKNOWN_EVENTS, Some(event.position), &kind);
     }
 }
@@ -203,14 +232,14 @@ impl<const DEPTH: u8> Events<DEPTH> {
 impl<const DEPTH: u8> Collector for Events<DEPTH> {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
-        let outcome = match event.ph.raw() {
+        let outcome = match event.ph().raw() {
             b"X" => self.complete_event(event),
-            b"i" | b"I" if event.name.raw() == b"[memory]" => self.allocation(event),
-            b"i" | b"I" if event.cat.raw() == b"cuda_event" => return self.wait(event),
-            b"s" | b"f" if Self::HAS_TIES && matches!(event.cat.raw(), b"fwdbwd" | b"forward_backward") => {
+            b"i" | b"I" if event.name().raw() == b"[memory]" => self.allocation(event),
+            b"i" | b"I" if event.cat().raw() == b"cuda_event" => return self.wait(event),
+            b"s" | b"f" if Self::HAS_TIES && matches!(event.cat().raw(), b"fwdbwd" | b"forward_backward") => {
                 return self.flow_end(event);
             }
-            b"M" if matches!(event.name.raw(), b"process_name" | b"process_labels") => return self.lane_name(event),
+            b"M" if matches!(event.name().raw(), b"process_name" | b"process_labels") => return self.lane_name(event),
             // Other flows repeat the correlation ids; marks, counters and lane names have no duration.
             b"s" | b"f" | b"t" | b"i" | b"I" | b"C" | b"M" => return,
             _ => return self.unknown(event),
@@ -218,10 +247,6 @@ impl<const DEPTH: u8> Collector for Events<DEPTH> {
         if outcome.is_none() {
             self.trace.diagnostics.count(&INCOMPLETE_EVENTS, Some(event.position));
         }
-    }
-
-    fn expect_more_like(&mut self, sample: &Self, times: usize) {
-        self.trace.expect_more_like(&sample.trace, times);
     }
 
     fn append(&mut self, next: Self) {

@@ -34,7 +34,7 @@ pub(super) struct MemoryCall {
 
 impl MemoryCall {
     pub fn of(event: &Event<'_>, process: Option<Text>) -> Option<Self> {
-        let name = event.name.text();
+        let name = event.name().text();
         let (kind, direction) = if name.starts_with("hipMemcpy") {
             let stated = event.arg("kind").int().and_then(|kind: usize| DIRECTIONS.get(kind).copied());
             (GpuKind::Copy, direction_in(&name).or(stated))

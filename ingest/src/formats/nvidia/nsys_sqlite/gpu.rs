@@ -1,15 +1,18 @@
 //! The export's kernels, copies, memsets, whole-graph launches and device allocations.
 
+use std::collections::BTreeSet;
+
 use super::workers::Workers;
 use super::{Export, process_and_thread, process_id};
 use crate::formats::common::cuda::{copy_direction, copy_kind_name, memory_kind};
-use crate::sqlite::{Cell, Database};
+use crate::sqlite::{Cell, Database, Names};
 use crate::tables::builder::TraceBuilder;
 use crate::tables::diagnostics::INCOMPLETE_EVENTS;
 use crate::tables::error::Failure;
 use crate::tables::labels::{GpuKind, MemoryKind};
 use crate::tables::options::Detail;
 use crate::tables::schema::{AllocationRow, GpuRow};
+use crate::tables::{Interner, Text};
 
 /// Copy kinds 11 to 13, which follow CUPTI's ten.
 const UNIFIED_COPY_KINDS: [&str; 3] = ["HtoD", "DtoH", "DtoD"];
@@ -27,29 +30,51 @@ fn memory(kind: Cell<'_>) -> Option<MemoryKind> {
     memory_kind(kind.int::<i64>()?.checked_add(1)?)
 }
 
-/// Completes `row` with the six columns that all GPU tables share, and stores it.
-#[inline(always)]
-fn push(
-    trace: &mut TraceBuilder,
-    workers: &mut Workers,
-    [start, end, device, stream, correlation, process]: [Cell<'_>; 6],
-    row: GpuRow,
-) {
-    let (Some(start_ns), Some(end_ns), Some(device)) = (start.int(), end.int(), device.int()) else {
-        return trace.diagnostics.count(&INCOMPLETE_EVENTS, None);
-    };
-    let correlation = correlation.int().filter(|&id| id != 0);
-    let process = process.int().map(process_id);
-    let device = workers.gpu_at_work(process, device);
-    let process = process.map(|process| trace.texts.intern_number(process));
-    trace.push_gpu(GpuRow { start_ns, end_ns, device, stream: stream.int(), correlation, process, ..row }, None);
+/// A process, and its own number for a GPU.
+type Launcher = (Option<i64>, i32);
+
+/// What is known in one part of a table of GPU work.
+#[derive(Default)]
+struct Part {
+    names: Names,
+    busy: BTreeSet<i64>,
+    /// With the process and the GPU as the tables have them.
+    latest: Option<(Launcher, Option<Text>, i32)>,
+}
+
+/// Reads a table whose first six columns are those that all GPU work has. `describe` makes a row of the others.
+fn read_work<const N: usize>(
+    (database, kind): (&Database, &str),
+    (trace, workers): (&mut TraceBuilder, &mut Workers),
+    columns: [&str; N],
+    describe: impl Fn(&mut Interner, &mut Names, [Cell<'_>; N]) -> GpuRow + Sync,
+) -> Result<(), Failure> {
+    let parts =
+        database.scan_into(trace, &activity_table(database, kind), columns, |trace, part: &mut Part, cells| {
+            let [start, end, device, stream, correlation, process] = std::array::from_fn(|place| cells[place]);
+            let (Some(start_ns), Some(end_ns), Some(device)) = (start.int(), end.int(), device.int()) else {
+                return trace.diagnostics.count(&INCOMPLETE_EVENTS, None);
+            };
+            let launcher @ (process, _) = (process.int().map(process_id), device);
+            let (_, process, device) = part.latest.filter(|latest| latest.0 == launcher).unwrap_or_else(|| {
+                part.busy.extend(process);
+                *part.latest.insert((
+                    launcher,
+                    process.map(|id| trace.texts.intern_number(id)),
+                    workers.gpu(process, device),
+                ))
+            });
+            let (row, correlation) =
+                (describe(&mut trace.texts, &mut part.names, cells), correlation.int().filter(|&id| id != 0));
+            trace
+                .push_gpu(GpuRow { start_ns, end_ns, device, stream: stream.int(), correlation, process, ..row }, None);
+        })?;
+    workers.busy.extend(parts.into_iter().flat_map(|part| part.busy));
+    Ok(())
 }
 
 impl Export<'_> {
     pub(super) fn read_gpu_work(&mut self, detail: Detail) -> Result<(), Failure> {
-        let rows =
-            ["KERNEL", "MEMCPY", "MEMSET"].map(|kind| self.database.rows_at_most(&activity_table(self.database, kind)));
-        self.trace.gpu.expect_more(rows.iter().sum());
         self.read_kernels(detail)?;
         self.read_copies()?;
         self.read_memsets()?;
@@ -67,12 +92,12 @@ impl Export<'_> {
             // From the grid on.
             columns[8..].fill("");
         }
-        self.database.scan(&activity_table(self.database, "KERNEL"), columns, |cells| {
-            let [shared @ .., name, short_name, gx, gy, gz, bx, by, bz, registers, static_bytes, dynamic_bytes] = cells;
-            let texts = &mut self.trace.texts;
-            let name = self.strings.intern(name, texts).or_else(|| self.strings.intern(short_name, texts));
+        read_work((self.database, "KERNEL"), (&mut self.trace, &mut self.workers), columns, |texts, names, cells| {
+            let [.., name, short_name, gx, gy, gz, bx, by, bz, registers, static_bytes, dynamic_bytes] = cells;
+            let mut spelled = |id| names.of(id, || self.strings.intern(id, texts));
+            let name = spelled(name).or_else(|| spelled(short_name));
             let shared_memory = static_bytes.int::<u32>().zip(dynamic_bytes.int());
-            let row = GpuRow {
+            GpuRow {
                 kind: GpuKind::Kernel,
                 name: name.unwrap_or_else(|| texts.intern("(unnamed kernel)")),
                 grid_x: gx.int(),
@@ -84,8 +109,7 @@ impl Export<'_> {
                 registers_per_thread: registers.int(),
                 shared_memory_bytes: shared_memory.and_then(|(fixed, dynamic)| fixed.checked_add(dynamic)),
                 ..GpuRow::default()
-            };
-            push(&mut self.trace, &mut self.workers, shared, row);
+            }
         })
     }
 
@@ -95,49 +119,49 @@ impl Export<'_> {
             "start", "end", "deviceId", "streamId", "correlationId", "globalPid",
             "copyKind", "srcKind", "dstKind", "bytes",
         ];
-        let (table, mut names) = (activity_table(self.database, "MEMCPY"), foldhash::HashMap::default());
-        self.database.scan(&table, columns, |[shared @ .., copy_kind, source, destination, bytes]| {
-            let copy_kind = copy_kind.int::<usize>().unwrap_or(0);
-            let (what, short_form) = match copy_kind.checked_sub(11).and_then(|index| UNIFIED_COPY_KINDS.get(index)) {
-                Some(&short_form) => ("CUDA Unified Memory memcpy", short_form),
-                None => ("CUDA memcpy", copy_kind_name(copy_kind).unwrap_or("unknown")),
-            };
-            let row = GpuRow {
-                kind: GpuKind::Copy,
-                name: *names
-                    .entry(copy_kind)
-                    .or_insert_with(|| self.trace.texts.intern(&format!("[{what} {short_form}]"))),
-                bytes: bytes.int(),
-                direction: copy_direction(short_form.as_bytes()),
-                source_memory: memory(source),
-                destination_memory: memory(destination),
-                ..GpuRow::default()
-            };
-            push(&mut self.trace, &mut self.workers, shared, row);
-        })
+        read_work(
+            (self.database, "MEMCPY"),
+            (&mut self.trace, &mut self.workers),
+            columns,
+            |texts, names, [.., kind, source, destination, bytes]| {
+                let copy_kind = kind.int::<usize>().unwrap_or(0);
+                let (what, short_form) = match copy_kind.checked_sub(11).and_then(|index| UNIFIED_COPY_KINDS.get(index))
+                {
+                    Some(&short_form) => ("CUDA Unified Memory memcpy", short_form),
+                    None => ("CUDA memcpy", copy_kind_name(copy_kind).unwrap_or("unknown")),
+                };
+                GpuRow {
+                    kind: GpuKind::Copy,
+                    name: names.of(kind, || Some(texts.intern(&format!("[{what} {short_form}]")))).unwrap_or_default(),
+                    bytes: bytes.int(),
+                    direction: copy_direction(short_form.as_bytes()),
+                    source_memory: memory(source),
+                    destination_memory: memory(destination),
+                    ..GpuRow::default()
+                }
+            },
+        )
     }
 
     fn read_memsets(&mut self) -> Result<(), Failure> {
         let columns = ["start", "end", "deviceId", "streamId", "correlationId", "globalPid", "memKind", "bytes"];
-        let name = self.trace.texts.intern("[CUDA memset]");
-        self.database.scan(&activity_table(self.database, "MEMSET"), columns, |[shared @ .., kind, bytes]| {
-            let destination_memory = memory(kind);
-            let row =
-                GpuRow { kind: GpuKind::Memset, name, bytes: bytes.int(), destination_memory, ..GpuRow::default() };
-            push(&mut self.trace, &mut self.workers, shared, row);
-        })
+        read_work(
+            (self.database, "MEMSET"),
+            (&mut self.trace, &mut self.workers),
+            columns,
+            |texts, _, [.., kind, bytes]| {
+                let (name, destination_memory) = (texts.intern("[CUDA memset]"), memory(kind));
+                GpuRow { kind: GpuKind::Memset, name, bytes: bytes.int(), destination_memory, ..GpuRow::default() }
+            },
+        )
     }
 
     fn read_graph_launches(&mut self) -> Result<(), Failure> {
         let columns = ["start", "end", "deviceId", "streamId", "correlationId", "globalPid"];
-        let name = self.trace.texts.intern("[CUDA graph]");
-        self.database.scan(&activity_table(self.database, "GRAPH_TRACE"), columns, |shared| {
-            push(
-                &mut self.trace,
-                &mut self.workers,
-                shared,
-                GpuRow { kind: GpuKind::Graph, name, ..GpuRow::default() },
-            );
+        read_work((self.database, "GRAPH_TRACE"), (&mut self.trace, &mut self.workers), columns, |texts, _, _| GpuRow {
+            kind: GpuKind::Graph,
+            name: texts.intern("[CUDA graph]"),
+            ..GpuRow::default()
         })
     }
 

@@ -4,6 +4,7 @@ use super::gpu::activity_table;
 use super::{Export, process_and_thread};
 use crate::formats::common::cuda::plain_call_name;
 use crate::formats::common::nvtx::labelled_range;
+use crate::sqlite::Names;
 use crate::tables::builder::length_ns;
 use crate::tables::diagnostics::{Fault, INCOMPLETE_EVENTS, UNFINISHED_RANGES};
 use crate::tables::error::Failure;
@@ -29,11 +30,10 @@ const DOMAIN_CREATED: i64 = 75;
 impl Export<'_> {
     pub(super) fn read_calls(&mut self) -> Result<(), Failure> {
         let columns = ["eventClass", "start", "end", "globalTid", "correlationId", "nameId"];
-        let trace = &mut self.trace;
-        let mut names = foldhash::HashMap::default();
+
         let table = activity_table(self.database, "RUNTIME");
-        trace.calls.expect_more(self.database.rows_at_most(&table));
-        self.database.scan(&table, columns, |[class, start, end, thread, correlation, name]| {
+        self.database.scan_into(&mut self.trace, &table, columns, |trace, names: &mut Names, cells| {
+            let [class, start, end, thread, correlation, name] = cells;
             let api = match class.int() {
                 Some(BACKTRACE) => return,
                 Some(DRIVER_CALL) => Api::Driver,
@@ -42,13 +42,13 @@ impl Export<'_> {
             let (Some(start_ns), Some(end_ns)) = (start.int(), end.int()) else {
                 return trace.diagnostics.count(&INCOMPLETE_EVENTS, None);
             };
-            let name = *names.entry(name.int::<i64>()).or_insert_with(|| {
-                trace.texts.intern(self.strings.get(name).map_or("(unnamed call)", plain_call_name))
-            });
+            let spelling = || self.strings.get(name).map_or("(unnamed call)", plain_call_name);
+            let name = names.of(name, || Some(trace.texts.intern(spelling()))).unwrap_or_default();
             let [process, thread] = process_and_thread(thread.int(), &mut trace.texts);
             let correlation = correlation.int().filter(|&id| id != 0);
             trace.push_call(CallRow { api, process, thread, start_ns, end_ns, name, correlation }, None);
-        })
+        })?;
+        Ok(())
     }
 
     pub(super) fn read_nvtx(&mut self) -> Result<(), Failure> {

@@ -53,7 +53,6 @@ pub(super) fn read(database: &Database, options: &ReadOptions) -> Traces {
 /// row that is read refers to it.
 struct Strings {
     spellings: foldhash::HashMap<i64, Box<str>>,
-    interned: foldhash::HashMap<i64, Text>,
 }
 
 impl Strings {
@@ -62,21 +61,15 @@ impl Strings {
         database.scan("StringIds", ["id", "value"], |[id, value]| {
             spellings.extend(id.int::<i64>().zip(value.text().map(Box::from)));
         })?;
-        Ok(Self { spellings, interned: foldhash::HashMap::default() })
+        Ok(Self { spellings })
     }
 
     fn get(&self, id: Cell<'_>) -> Option<&str> {
         self.spellings.get(&id.int()?).map(|spelling| &**spelling)
     }
 
-    fn intern(&mut self, id: Cell<'_>, texts: &mut Interner) -> Option<Text> {
-        let id = id.int()?;
-        if let Some(&text) = self.interned.get(&id) {
-            return Some(text);
-        }
-        let text = texts.intern(self.spellings.get(&id)?);
-        self.interned.insert(id, text);
-        Some(text)
+    fn intern(&self, id: Cell<'_>, texts: &mut Interner) -> Option<Text> {
+        Some(texts.intern(self.get(id)?))
     }
 }
 

@@ -16,9 +16,7 @@ pub(super) struct Workers {
     gpus: HashMap<(i64, i32), i32>,
     ranks: HashMap<i64, i64>,
     /// The processes that have GPU work.
-    busy: BTreeSet<i64>,
-    /// The latest question to [`gpu_at_work`](Self::gpu_at_work), with its answer.
-    latest: Option<((Option<i64>, i32), i32)>,
+    pub busy: BTreeSet<i64>,
 }
 
 impl Workers {
@@ -36,18 +34,6 @@ impl Workers {
     /// The machine's number for a GPU.
     pub fn gpu(&self, process: Option<i64>, own_number: i32) -> i32 {
         process.and_then(|process| self.gpus.get(&(process, own_number))).copied().unwrap_or(own_number)
-    }
-
-    /// The same, for a GPU on which `process` ran something.
-    #[inline]
-    pub fn gpu_at_work(&mut self, process: Option<i64>, own_number: i32) -> i32 {
-        match self.latest {
-            Some((asked, gpu)) if asked == (process, own_number) => gpu,
-            _ => {
-                self.busy.extend(process);
-                self.latest.insert(((process, own_number), self.gpu(process, own_number))).1
-            }
-        }
     }
 
     /// Whether it has GPU work, or no process has.

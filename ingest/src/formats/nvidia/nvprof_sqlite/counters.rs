@@ -74,13 +74,13 @@ impl Dump<'_> {
     }
 
     /// What the metric rows of each launch share, by correlation id.
-    fn measured_launches(&self) -> Result<foldhash::HashMap<i64, MetricRow>, Failure> {
+    fn measured_launches(&mut self) -> Result<foldhash::HashMap<i64, MetricRow>, Failure> {
         let mut launches = foldhash::HashMap::default();
         let columns = ["correlationId", "deviceId", "name", "start", "end"];
         self.database.scan(&activity_table("KERNEL"), columns, |[correlation, device, name, start, end]| {
             let Some(correlation) = correlation.int() else { return };
             let duration_ns = start.int::<i64>().zip(end.int()).and_then(|(start, end)| length_ns(start, end));
-            let kernel = self.strings.get(name).unwrap_or_default();
+            let kernel = self.strings.intern(name, &mut self.trace.texts).unwrap_or_default();
             let launch = MetricRow { device: device.int(), kernel, launches: 1, duration_ns, ..MetricRow::default() };
             launches.insert(correlation, MetricRow { correlation: Some(correlation), ..launch });
         })?;

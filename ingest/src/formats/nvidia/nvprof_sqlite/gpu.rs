@@ -2,7 +2,7 @@
 
 use super::{Dump, activity_table};
 use crate::formats::common::cuda::{copy_direction, copy_kind_name, memory_kind};
-use crate::sqlite::Cell;
+use crate::sqlite::{Cell, Names};
 use crate::tables::builder::TraceBuilder;
 use crate::tables::diagnostics::INCOMPLETE_EVENTS;
 use crate::tables::error::Failure;
@@ -22,9 +22,6 @@ fn push(trace: &mut TraceBuilder, [start, end, device, stream, correlation]: [Ce
 
 impl Dump<'_> {
     pub(super) fn read_gpu_work(&mut self, detail: Detail) -> Result<(), Failure> {
-        let rows =
-            ["CONCURRENT_KERNEL", "MEMCPY", "MEMSET"].map(|kind| self.database.rows_at_most(&activity_table(kind)));
-        self.trace.gpu.expect_more(rows.iter().sum());
         // Timelines fill the first table, metric runs the second; the third holds kernels that
         // other kernels launched.
         for kind in ["CONCURRENT_KERNEL", "KERNEL", "CDP_KERNEL"] {
@@ -47,43 +44,57 @@ impl Dump<'_> {
             // From the grid on.
             columns[6..].fill("");
         }
-        let unnamed = self.trace.texts.intern("(unnamed kernel)");
-        self.database.scan(&activity_table(kind), columns, |cells| {
-            let [shared @ .., name, gx, gy, gz, bx, by, bz, registers, static_bytes, dynamic_bytes] = cells;
-            let shared_memory = static_bytes.int::<u32>().zip(dynamic_bytes.int());
-            let row = GpuRow {
-                kind: GpuKind::Kernel,
-                name: self.strings.get(name).unwrap_or(unnamed),
-                grid_x: gx.int(),
-                grid_y: gy.int(),
-                grid_z: gz.int(),
-                block_x: bx.int(),
-                block_y: by.int(),
-                block_z: bz.int(),
-                registers_per_thread: registers.int(),
-                shared_memory_bytes: shared_memory.and_then(|(fixed, dynamic)| fixed.checked_add(dynamic)),
-                ..GpuRow::default()
-            };
-            push(&mut self.trace, shared, row);
-        })
+        self.database.scan_into(
+            &mut self.trace,
+            &activity_table(kind),
+            columns,
+            |trace, names: &mut Names, cells| {
+                let [shared @ .., name, gx, gy, gz, bx, by, bz, registers, static_bytes, dynamic_bytes] = cells;
+                let shared_memory = static_bytes.int::<u32>().zip(dynamic_bytes.int());
+                let name = names.of(name, || self.strings.intern(name, &mut trace.texts));
+                let row = GpuRow {
+                    kind: GpuKind::Kernel,
+                    name: name.unwrap_or_else(|| trace.texts.intern("(unnamed kernel)")),
+                    grid_x: gx.int(),
+                    grid_y: gy.int(),
+                    grid_z: gz.int(),
+                    block_x: bx.int(),
+                    block_y: by.int(),
+                    block_z: bz.int(),
+                    registers_per_thread: registers.int(),
+                    shared_memory_bytes: shared_memory.and_then(|(fixed, dynamic)| fixed.checked_add(dynamic)),
+                    ..GpuRow::default()
+                };
+                push(trace, shared, row);
+            },
+        )?;
+        Ok(())
     }
 
     fn read_copies(&mut self, kind: &str) -> Result<(), Failure> {
         let columns =
             ["start", "end", "deviceId", "streamId", "correlationId", "copyKind", "srcKind", "dstKind", "bytes"];
-        self.database.scan(&activity_table(kind), columns, |[shared @ .., copy_kind, source, destination, bytes]| {
-            let short_form = copy_kind.int().and_then(copy_kind_name);
-            let row = GpuRow {
-                kind: GpuKind::Copy,
-                name: self.trace.texts.intern(&format!("[CUDA memcpy {}]", short_form.unwrap_or("unknown"))),
-                bytes: bytes.int(),
-                direction: short_form.and_then(|name| copy_direction(name.as_bytes())),
-                source_memory: source.int().and_then(memory_kind),
-                destination_memory: destination.int().and_then(memory_kind),
-                ..GpuRow::default()
-            };
-            push(&mut self.trace, shared, row);
-        })
+        self.database.scan_into(
+            &mut self.trace,
+            &activity_table(kind),
+            columns,
+            |trace, names: &mut Names, cells| {
+                let [shared @ .., copy_kind, source, destination, bytes] = cells;
+                let short_form = copy_kind.int().and_then(copy_kind_name);
+                let name = || format!("[CUDA memcpy {}]", short_form.unwrap_or("unknown"));
+                let row = GpuRow {
+                    kind: GpuKind::Copy,
+                    name: names.of(copy_kind, || Some(trace.texts.intern(&name()))).unwrap_or_default(),
+                    bytes: bytes.int(),
+                    direction: short_form.and_then(|name| copy_direction(name.as_bytes())),
+                    source_memory: source.int().and_then(memory_kind),
+                    destination_memory: destination.int().and_then(memory_kind),
+                    ..GpuRow::default()
+                };
+                push(trace, shared, row);
+            },
+        )?;
+        Ok(())
     }
 
     fn read_memsets(&mut self) -> Result<(), Failure> {

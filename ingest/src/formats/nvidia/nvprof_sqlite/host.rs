@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Dump, activity_table};
 use crate::formats::common::nvtx::labelled_range;
 use crate::formats::nvidia::launch_count::may_launch;
-use crate::sqlite::Database;
+use crate::sqlite::{Database, Names};
 use crate::tables::diagnostics::{INCOMPLETE_EVENTS, UNFINISHED_RANGES};
 use crate::tables::error::Failure;
 use crate::tables::labels::Api;
@@ -34,29 +34,25 @@ impl Dump<'_> {
     pub(super) fn read_calls(&mut self) -> Result<(), Failure> {
         for (api, kind, names) in [(Api::Runtime, "RUNTIME", RUNTIME_NAMES), (Api::Driver, "DRIVER", DRIVER_NAMES)] {
             let names: Vec<&str> = names.lines().collect();
-            let mut interned = foldhash::HashMap::default();
-            let trace = &mut self.trace;
-            trace.calls.expect_more(self.database.rows_at_most(&activity_table(kind)));
             let columns = ["cbid", "start", "end", "processId", "threadId", "correlationId"];
-            self.database.scan(
+            self.database.scan_into(
+                &mut self.trace,
                 &activity_table(kind),
                 columns,
-                |[cbid, start, end, process, thread, correlation]| {
-                    let (Some(cbid), Some(start_ns), Some(end_ns)) = (cbid.int::<usize>(), start.int(), end.int())
-                    else {
+                |trace, known: &mut Names, cells| {
+                    let [id, start, end, process, thread, correlation] = cells;
+                    let (Some(cbid), Some(start_ns), Some(end_ns)) = (id.int::<usize>(), start.int(), end.int()) else {
                         return trace.diagnostics.count(&INCOMPLETE_EVENTS, None);
                     };
-                    let name = *interned.entry(cbid).or_insert_with(|| match names.get(cbid) {
-                        Some(name) if !name.is_empty() => trace.texts.intern(name),
-                        _ => trace.texts.intern(&format!("({} call {cbid})", api.label())),
+                    let name = known.of(id, || match names.get(cbid) {
+                        Some(name) if !name.is_empty() => Some(trace.texts.intern(name)),
+                        _ => Some(trace.texts.intern(&format!("({} call {cbid})", api.label()))),
                     });
                     // Ids are 32 bits, stored signed here and unsigned in markers.
                     let [process, thread] =
                         [process, thread].map(|id| id.int().map(|id: i64| trace.texts.intern_number(id & 0xffff_ffff)));
-                    trace.push_call(
-                        CallRow { api, process, thread, start_ns, end_ns, name, correlation: correlation.int() },
-                        None,
-                    );
+                    let (name, correlation) = (name.unwrap_or_default(), correlation.int());
+                    trace.push_call(CallRow { api, process, thread, start_ns, end_ns, name, correlation }, None);
                 },
             )?;
         }
@@ -80,13 +76,14 @@ impl Dump<'_> {
                     let id = u32::from_le_bytes(*object.get(offset..)?.first_chunk()?);
                     Some(trace.texts.intern_number(id.into()))
                 });
-                let label = trace.texts.get(self.strings.get(name).unwrap_or_default()).to_owned();
+                let label = self.strings.intern(name, &mut trace.texts).unwrap_or_default();
+                let label = trace.texts.get(label).to_owned();
                 let mark = RangeRow {
                     process,
                     thread,
                     start_ns: time_ns,
                     end_ns: time_ns,
-                    domain: self.strings.get(domain),
+                    domain: self.strings.intern(domain, &mut trace.texts),
                     ..labelled_range(&label, &mut trace.texts)
                 };
                 if flags & INSTANT != 0 {

@@ -10,13 +10,13 @@ mod waits;
 use super::launch_count::skips_host;
 use crate::formats::common::cuda::gpu_uuid;
 use crate::sqlite::{Cell, Database, Sqlite};
-use crate::tables::Text;
 use crate::tables::builder::TraceBuilder;
 use crate::tables::error::Failure;
 use crate::tables::format::{Format, Traces};
 use crate::tables::labels::SourceKind;
 use crate::tables::options::ReadOptions;
 use crate::tables::schema::DeviceRow;
+use crate::tables::{Interner, Text};
 
 pub(crate) const FORMAT: Format<Sqlite> = Format { name: "nvprof-sqlite", recognises, read };
 
@@ -62,11 +62,11 @@ fn activity_table(kind: &str) -> String {
 
 /// `StringTable`, by row id.
 #[derive(Default)]
-struct Strings(foldhash::HashMap<i64, Text>);
+struct Strings(foldhash::HashMap<i64, Box<[u8]>>);
 
 impl Strings {
-    fn get(&self, id: Cell<'_>) -> Option<Text> {
-        self.0.get(&id.int()?).copied()
+    fn intern(&self, id: Cell<'_>, texts: &mut Interner) -> Option<Text> {
+        Some(texts.intern_bytes(self.0.get(&id.int()?)?))
     }
 }
 
@@ -81,7 +81,7 @@ impl Dump<'_> {
         self.database.scan("StringTable", ["_id_", "value"], |[id, value]| {
             // Row 0 is the text `-- null --`, which means no name.
             if let (Some(id @ 1..), Some(value)) = (id.int(), value.bytes()) {
-                self.strings.0.insert(id, self.trace.texts.intern_bytes(value));
+                self.strings.0.insert(id, value.into());
             }
         })
     }
@@ -99,10 +99,11 @@ impl Dump<'_> {
         self.database.scan(&activity_table("DEVICE"), columns, |[id, uuid, name, sm_count, memory, major, minor]| {
             let Some(device) = id.int() else { return };
             let uuid = uuid.bytes().and_then(gpu_uuid).map(|uuid| self.trace.texts.intern(&uuid));
+            let name = self.strings.intern(name, &mut self.trace.texts);
             self.trace.devices.push(DeviceRow {
                 device,
                 uuid,
-                name: self.strings.get(name),
+                name,
                 sm_count: sm_count.int(),
                 memory_bytes: memory.int(),
                 compute_major: major.int(),
