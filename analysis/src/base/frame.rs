@@ -10,11 +10,11 @@ use polars_arrow::ffi::{ArrowArray, ArrowSchema, import_array_from_c, import_fie
 
 use crate::base::error::{Error, Result};
 
-/// The named columns of `table`, sharing its memory. A dictionary column becomes its `u32` keys:
+/// These rows of the named columns of `table`. A dictionary column becomes its `u32` keys:
 /// queries group by those, and only the few resulting names are ever spelled out.
-pub(crate) fn frame(table: &Table<GpuRow>, columns: &[&str]) -> Result<DataFrame> {
+pub(crate) fn arrow_columns(table: &Table<GpuRow>, columns: &[&str], rows: &[u32]) -> Result<Vec<Column>> {
     let column = |&name: &&str| -> Result<Column> {
-        let array = table.column(name).ok_or_else(|| Error::Query(format!("no column {name}")))?;
+        let array = table.column(name, rows).ok_or_else(|| Error::Query(format!("no column {name}")))?;
         let series = if let Some(labels) = array.as_dictionary_opt::<UInt8Type>() {
             // Polars is built without 8-bit integers.
             import(name, &labels.keys().unary::<_, UInt32Type>(u32::from))
@@ -23,7 +23,7 @@ pub(crate) fn frame(table: &Table<GpuRow>, columns: &[&str]) -> Result<DataFrame
         };
         Ok(series?.into_column())
     };
-    Ok(DataFrame::new(table.len(), columns.iter().map(column).collect::<Result<_>>()?)?)
+    columns.iter().map(column).collect()
 }
 
 fn import(name: &str, array: &dyn Array) -> Result<Series> {

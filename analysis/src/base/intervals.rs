@@ -11,6 +11,12 @@ pub(crate) struct Span {
     pub end_ns: i64,
 }
 
+impl From<(i64, i64)> for Span {
+    fn from((start_ns, end_ns): (i64, i64)) -> Self {
+        Self { start_ns, end_ns }
+    }
+}
+
 impl Span {
     pub fn new(start_ns: i64, end_ns: i64) -> Self {
         Self { start_ns, end_ns }
@@ -82,8 +88,18 @@ impl IntervalSet {
         self.0[first..].iter().map_while(move |span| span.overlap(window))
     }
 
+    #[inline]
     pub fn contains(&self, time_ns: i64) -> bool {
-        self.within(Span::new(time_ns, time_ns.saturating_add(1))).next().is_some()
+        !self.0.is_empty() && self.within(Span::new(time_ns, time_ns.saturating_add(1))).next().is_some()
+    }
+
+    /// Does what [`contains`](Self::contains) does, and quicker for times that come nearly in order.
+    pub fn follower(&self) -> impl FnMut(i64) -> bool + '_ {
+        let mut place = 0;
+        move |time_ns| {
+            place = partition_point_near(&self.0, place, |span| span.end_ns <= time_ns);
+            self.0.get(place).is_some_and(|span| span.start_ns <= time_ns)
+        }
     }
 
     pub fn length_within_ns(&self, window: Span) -> i64 {
@@ -96,6 +112,9 @@ impl IntervalSet {
     }
 
     pub fn union(&self, other: &IntervalSet) -> IntervalSet {
+        if other.0.is_empty() {
+            return self.clone();
+        }
         let (mut merged, mut theirs) = (Vec::with_capacity(self.0.len() + other.0.len()), other.spans().peekable());
         for ours in self.spans() {
             merged.extend(std::iter::from_fn(|| theirs.next_if(|span| span.start_ns < ours.start_ns)));
@@ -143,6 +162,8 @@ mod tests {
             let (in_a, in_b, in_window) = (instants(left), instants(right), instants([window]));
 
             assert_eq!(a.length_ns(), in_a.len() as i64);
+            let mut contains = a.follower();
+            assert!(right.iter().all(|span| contains(span.start_ns) == in_a.contains(&span.start_ns)));
             assert_eq!(a.union(&b).length_ns(), (&in_a | &in_b).len() as i64);
             assert_eq!(instants(a.without(&b).spans()), &in_a - &in_b);
             assert_eq!(a.length_within_ns(window), (&in_a & &in_window).len() as i64);

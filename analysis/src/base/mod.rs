@@ -9,6 +9,7 @@ pub mod names;
 pub mod rows;
 pub mod search;
 pub mod selection;
+pub mod sort;
 pub mod spill;
 pub mod stacking;
 pub mod statistics;

@@ -64,6 +64,7 @@ impl Selection {
         if self.steps.is_some() { Detail::Timeline } else { Detail::GpuWork }
     }
 
+    #[inline]
     pub(crate) fn has_device(&self, device: i32) -> bool {
         self.devices.is_empty() || self.devices.contains(&device)
     }

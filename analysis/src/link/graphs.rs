@@ -36,7 +36,7 @@ pub(super) struct Graphs {
 /// The rows of `gpu` of each call that launched a graph's kernels, in order.
 pub(super) fn kernels_by_launch(capture: &Capture<'_>, launches: &Launches) -> HashMap<usize, Vec<u32>> {
     let (trace, role, mut by_call) = (capture.trace, capture.by_name(CallRole::of), HashMap::<_, Vec<_>>::default());
-    if !trace.calls.rows().any(|call| role(call.name) == CallRole::GraphLaunch) {
+    if !trace.calls.any(|call| role(call.name) == CallRole::GraphLaunch) {
         return by_call;
     }
     for row in trace.gpu.pick(|index, row| (row.kind == GpuKind::Kernel).then_some(index)) {

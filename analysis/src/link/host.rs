@@ -49,15 +49,14 @@ fn intervals_by_lane(trace: &Trace) -> Vec<(Lane, Vec<Interval>)> {
         }
         lanes[latest].1.push(interval);
     };
-    for index in 0..trace.ranges.len() {
-        let range = trace.ranges.row(index);
+    trace.ranges.each(|index, range| {
         let depth = if range.kind == RangeKind::PythonFrame { Depth::Frame } else { Depth::Range };
         add((range.process, range.thread), (Span::new(range.start_ns, range.end_ns), depth, index as u32));
-    }
-    for index in 0..trace.calls.len() {
-        let (call, row) = (trace.calls.row(index), (trace.ranges.len() + index) as u32);
+    });
+    trace.calls.each(|index, call| {
+        let row = (trace.ranges.len() + index) as u32;
         add((call.process, call.thread), (Span::new(call.start_ns, call.end_ns), Depth::Call, row));
-    }
+    });
     lanes
 }
 

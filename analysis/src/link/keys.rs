@@ -1,7 +1,7 @@
 //! The columns of `work` by which it can be grouped.
 
 use kernscope_ingest::{Detail, GpuKind, RangeKind, Text};
-use polars::prelude::Column;
+use polars::prelude::{Column, Int64Chunked, IntoColumn};
 use serde::{Deserialize, Serialize};
 
 use super::linked::Linked;
@@ -174,9 +174,13 @@ impl Linked<'_> {
         let id = |row| {
             self.key_id(key, row).unwrap_or_else(|| if self.lacks_launch(key, row) { UNLAUNCHED } else { ABSENT })
         };
-        let ids: Vec<i64> = (0..self.trace.gpu.len()).map(id).collect();
+        let mut ids = Vec::with_capacity(self.trace.gpu.len());
+        match key {
+            Key::Name | Key::Family => self.trace.gpu.each(|_, row| ids.push(row.name.id().into())),
+            _ => ids.extend((0..self.trace.gpu.len()).map(id)),
+        }
         let has_kernels = !ids.is_empty() || self.trace.totals.rows().any(|row| row.kind == Some(GpuKind::Kernel));
-        let names_operators = || self.trace.gpu.rows().any(|row| row.operator.is_some());
+        let names_operators = || self.trace.gpu.any(|row| row.operator.is_some());
         let is_missing = has_kernels && ids.iter().all(|&id| id <= UNLAUNCHED);
         if let Some((code, advice)) = is_missing.then(|| key.advice(names_operators())).flatten() {
             self.warn(code, advice);
@@ -195,7 +199,7 @@ impl Linked<'_> {
             );
             self.note(Code::UnlikeSteps, message);
         }
-        Column::new(key.column_name().into(), ids)
+        Int64Chunked::from_vec(key.column_name().into(), ids).into_column()
     }
 
     pub(crate) fn key_value(&self, key: Key, row: usize) -> Value {

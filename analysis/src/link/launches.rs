@@ -45,7 +45,7 @@ impl CallRole {
     }
 }
 
-/// A row of `calls` under its correlation id.
+/// A row of `gpu` under its correlation id.
 struct Numbered {
     process: u32,
     id: i64,
@@ -79,33 +79,34 @@ impl Launches {
         if trace.calls.is_empty() || trace.gpu.is_empty() {
             return links;
         }
-        // Ids repeat between processes.
-        let has_processes = trace.gpu.rows().any(|row| row.process.is_some());
         // Both tables are nearly in the order of their ids, so sorting is quick, and so is a search
         // from the previous find. A hash table would miss the cache on every row.
-        let mut calls = Vec::with_capacity(trace.calls.len());
-        calls.extend(trace.calls.pick(|index, call| {
-            Some(Numbered {
-                process: number(call.process.filter(|_| has_processes)),
-                id: call.correlation?,
-                row: index as u32,
-            })
-        }));
-        calls.sort_by_key(Numbered::key);
-        let mut place = 0;
-        let mut launch_of = |key| {
-            place = partition_point_near(&calls, place, |call| call.key() < key);
-            if !links.has_work[calls.get(place).filter(|first| first.key() == key)?.row as usize] {
-                let count = calls[place..].iter().take_while(|call| call.key() == key).count();
-                let same_id = &mut calls[place..place + count];
-                // Of nested calls with one id, the outer one is the launch.
-                same_id.sort_by_key(|call| trace.calls.row(call.row as usize).start_ns);
-                same_id.iter().for_each(|call| links.has_work[call.row as usize] = true);
+        let (mut work, mut has_processes) = (Vec::with_capacity(trace.gpu.len()), false);
+        trace.gpu.each(|index, row| {
+            has_processes |= row.process.is_some();
+            if let Some(id) = row.correlation {
+                work.push(Numbered { process: number(row.process), id, row: index as u32 });
             }
-            Some(calls[place].row as usize)
-        };
-        links.call_of_row =
-            trace.gpu.rows().map(|row| row.correlation.and_then(|id| launch_of((number(row.process), id)))).collect();
+        });
+        work.sort_by_key(Numbered::key);
+        let (mut call_of_row, mut place) = (RowRefs::unset(trace.gpu.len()), 0);
+        trace.calls.each(|index, call| {
+            let Some(id) = call.correlation else { return };
+            // Ids repeat between processes.
+            let key = (number(call.process.filter(|_| has_processes)), id);
+            place = partition_point_near(&work, place, |own| own.key() < key);
+            if let Some(first) = work.get(place).filter(|first| first.key() == key).map(|first| first.row as usize) {
+                links.has_work[index] = true;
+                // Of nested calls with one id, the outer one is the launch.
+                if call_of_row.get(first).is_none_or(|other| call.start_ns < trace.calls.row(other).start_ns) {
+                    call_of_row.set(first, Some(index));
+                }
+            }
+        });
+        for pair in work.windows(2).filter(|pair| pair[0].key() == pair[1].key()) {
+            call_of_row.set(pair[1].row as usize, call_of_row.get(pair[0].row as usize));
+        }
+        links.call_of_row = call_of_row;
         links.clock_mismatch = links.compare_clocks(trace);
         links
     }
@@ -132,14 +133,14 @@ impl Launches {
 
     fn compare_clocks(&self, trace: &Trace) -> Option<String> {
         let (mut linked, mut early, mut worst_lead_ns, mut shortest_wait_ns) = (0, 0, 0, i64::MAX);
-        for index in 0..trace.gpu.len() {
-            let (row, Some(call)) = (trace.gpu.row(index), self.call(trace, index)) else { continue };
+        trace.gpu.each(|index, row| {
+            let Some(call) = self.call(trace, index) else { return };
             let lead_ns = call.start_ns - row.start_ns;
             linked += 1;
             early += i64::from(lead_ns > CLOCK_TOLERANCE_NS);
             worst_lead_ns = worst_lead_ns.max(lead_ns);
             shortest_wait_ns = shortest_wait_ns.min(row.start_ns - call.end_ns);
-        }
+        });
         let early_share = ratio(early, linked)?;
         if early_share > EARLY_SHARE {
             let lead = duration(worst_lead_ns as f64);

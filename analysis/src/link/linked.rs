@@ -111,10 +111,7 @@ impl<'a> Linked<'a> {
     pub(crate) fn work_by_device(&self) -> &BTreeMap<i32, Vec<u32>> {
         self.columns.work_by_device.get_or_init(|| {
             let mut rows: BTreeMap<i32, Vec<u32>> = BTreeMap::new();
-            self.trace
-                .gpu
-                .pick(|index, row| Some((row.device, index as u32)))
-                .for_each(|(device, row)| rows.entry(device).or_default().push(row));
+            self.trace.gpu.each(|index, row| rows.entry(row.device).or_default().push(index as u32));
             rows
         })
     }

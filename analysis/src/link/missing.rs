@@ -24,8 +24,7 @@ impl MissingWork {
         let (calls, role) = (&capture.trace.calls, capture.by_name(CallRole::of));
         let waits_for_event = capture.by_name(|name| name.contains("Event"));
         let (mut found, mut last_ns) = (Self::default(), i64::MIN);
-        for index in 0..calls.len() {
-            let call = calls.row(index);
+        calls.each(|index, call| {
             let (role, has_work) = (role(call.name), launches.has_work(index));
             // What was launched after the last recorded work, and not waited for, was still queued at the end.
             if has_work || (role == CallRole::Synchronisation && !waits_for_event(call.name)) {
@@ -38,7 +37,7 @@ impl MissingWork {
                 CallRole::GraphLaunch => found.graphs_ns.push(call.start_ns),
                 _ => found.kernels_ns.push(call.start_ns),
             }
-        }
+        });
         for starts_ns in [&mut found.graphs_ns, &mut found.kernels_ns] {
             starts_ns.retain(|&start_ns| start_ns <= last_ns);
             starts_ns.sort_unstable();

@@ -78,7 +78,7 @@ impl Phases {
         let mut boundaries: Vec<i64> =
             backward.spans().chain(optimizer.spans()).map(|span| span.end_ns).chain(step_starts).collect();
         boundaries.sort_unstable();
-        let first_ns = capture.trace.ranges.rows().map(|range| range.start_ns).min().unwrap_or(0);
+        let first_ns = capture.trace.ranges.extent_ns(|range| (range.start_ns, range.end_ns)).unwrap_or_default().0;
         let leading_up = |pass: Span| {
             let before = &boundaries[..boundaries.partition_point(|&boundary_ns| boundary_ns <= pass.start_ns)];
             Span::new(before.last().copied().unwrap_or(first_ns), pass.start_ns)
@@ -133,7 +133,8 @@ fn backward_passes(capture: &Capture<'_>, autograd: &HashSet<Lane>) -> IntervalS
         })
     };
     let nodes: IntervalSet = operators(true).map(|(_, span)| span).collect();
-    let outside = operators(false).filter(|(_, span)| !nodes.contains(span.start_ns));
+    let mut is_in_node = nodes.follower();
+    let outside = operators(false).filter(|(_, span)| !is_in_node(span.start_ns));
     let mut starts = foldhash::HashMap::<_, Vec<i64>>::default();
     outside.for_each(|(lane, span)| starts.entry(lane).or_default().push(span.start_ns));
     // Old versions add gradients between the nodes, on the autograd thread.

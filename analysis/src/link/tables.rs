@@ -88,11 +88,13 @@ impl Linked<'_> {
     }
 
     fn raw(&self, column: &str) -> ArrayRef {
-        self.trace.gpu.column(column).expect("the column is one of the gpu table")
+        let gpu = &self.trace.gpu;
+        gpu.column(column, &Vec::from_iter(0..gpu.len() as u32)).expect("the column is one of the gpu table")
     }
 
     fn texts(&self, texts: impl Iterator<Item = Option<Text>>) -> ArrayRef {
-        let dictionary = Arc::clone(self.raw("name").as_any_dictionary().values());
+        let no_names = self.trace.gpu.column("name", &[]).expect("the gpu table has names");
+        let dictionary = Arc::clone(no_names.as_any_dictionary().values());
         Arc::new(DictionaryArray::<UInt32Type>::new(texts.map(|text| text.map(Text::id)).collect(), dictionary))
     }
 

@@ -76,7 +76,7 @@ impl InputWaits {
         if ranges.iter().any(|range| !training.contains(&lane(range))) {
             let launching = training_lanes(capture, launches());
             // Old writers number the threads of calls and of ranges differently, and then those tell nothing.
-            let is_comparable = trace.ranges.rows().any(|range| launching.contains(&lane(&range)));
+            let is_comparable = trace.ranges.any(|range| launching.contains(&lane(&range)));
             training.extend(launching.into_iter().filter(|_| is_comparable));
             // A dataflow executor runs the input operator on any of its threads, and the step waits for it.
             let is_dataflow = capture.by_name(is_dataflow_input);

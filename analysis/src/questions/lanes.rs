@@ -182,7 +182,7 @@ fn without_overlaps((label, mut events): (String, Vec<Event>)) -> Labelled {
 }
 
 fn lay_out(scope: &Scope<'_>) -> Option<LaneSet> {
-    let host = || scope.trace.ranges.rows().map(|row| Span::new(row.start_ns, row.end_ns)).reduce(Span::hull);
+    let host = || scope.trace.ranges.extent_ns(|row| (row.start_ns, row.end_ns)).map(Span::from);
     let window = scope.window().or(scope.chosen).or_else(host).filter(|window| window.length_ns() > 0)?;
     let origin_ns = first_ns(scope)?;
     let (mut lanes, hidden_threads) = host_lanes(scope, window);

@@ -114,9 +114,11 @@ fn window(found: &mut Found, scope: &Scope<'_>, info: &SourceInfo) {
 }
 
 fn coarse_clock(found: &mut Found, scope: &Scope<'_>) {
-    let kernels = scope.trace.gpu.rows().filter(|row| row.kind == GpuKind::Kernel);
-    let (all, instant) =
-        kernels.fold((0, 0), |(all, instant), row| (all + 1, instant + i64::from(row.start_ns == row.end_ns)));
+    let (mut all, mut instant) = (0, 0);
+    scope.trace.gpu.each(|_, row| {
+        all += i64::from(row.kind == GpuKind::Kernel);
+        instant += i64::from(row.kind == GpuKind::Kernel && row.start_ns == row.end_ns);
+    });
     if ratio(instant, all) > Some(NOTABLE_SHARE) {
         found.note(Code::CoarseClock, format!(
             "{} of {} kernels have a duration of 0, as the writer rounded to microseconds; the shortest kernels are understated.",

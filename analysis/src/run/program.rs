@@ -26,12 +26,12 @@ pub(super) fn hash_of(value: impl Hash) -> u64 {
 /// The launches and the time of each kernel that ran.
 pub(super) fn kernel_totals(trace: &Trace) -> Vec<(&str, i64, i64)> {
     let mut totals = vec![(0, 0); trace.text_count()];
-    for (name, ns) in
-        trace.gpu.pick(|_, row| (row.kind == GpuKind::Kernel).then_some((row.name, row.end_ns - row.start_ns)))
-    {
-        let (count, total_ns) = &mut totals[name.id() as usize];
-        (*count, *total_ns) = (*count + 1, *total_ns + ns);
-    }
+    trace.gpu.each(|_, row| {
+        if row.kind == GpuKind::Kernel {
+            let (count, total_ns) = &mut totals[row.name.id() as usize];
+            (*count, *total_ns) = (*count + 1, *total_ns + (row.end_ns - row.start_ns));
+        }
+    });
     let ran = totals.into_iter().zip(0..).filter(|((count, _), _)| *count > 0);
     ran.map(|((count, total_ns), id)| (trace.text(Text::from_id(id)), count, total_ns)).collect()
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::Deref;
 
-use kernscope_ingest::{GpuKind, TotalRow, Trace};
+use kernscope_ingest::{GpuKind, GpuRow, TotalRow, Trace};
 use polars::prelude::*;
 
 use crate::base::error::{Error, Result};
-use crate::base::frame::frame;
+use crate::base::frame::arrow_columns;
 use crate::base::intervals::{IntervalSet, Span};
 use crate::base::selection::{Selection, StepChoice};
 use crate::base::warning::Code;
@@ -39,7 +39,7 @@ pub(super) fn file_window(trace: &Trace) -> Option<Span> {
 }
 
 pub(super) fn own_gpu_span(trace: &Trace) -> Option<Span> {
-    trace.gpu.rows().map(|row| Span::new(row.start_ns, row.end_ns)).reduce(Span::hull)
+    trace.gpu.extent_ns(|row| (row.start_ns, row.end_ns)).map(Span::from)
 }
 
 impl<'a> Scope<'a> {
@@ -138,11 +138,11 @@ impl<'a> Scope<'a> {
     /// Every GPU with work on the timeline, selected or not.
     pub(crate) fn gpu_devices(&self) -> BTreeSet<i32> {
         let (mut devices, mut latest) = (BTreeSet::new(), None);
-        for device in self.trace.gpu.rows().map(|row| row.device) {
-            if latest.replace(device) != Some(device) {
-                devices.insert(device);
+        self.trace.gpu.each(|_, row| {
+            if latest.replace(row.device) != Some(row.device) {
+                devices.insert(row.device);
             }
-        }
+        });
         devices
     }
 
@@ -153,6 +153,7 @@ impl<'a> Scope<'a> {
 
     /// The start times that the selection admits. The very end of the GPU work is inclusive, as
     /// a coarse clock gives the last kernel no length.
+    #[inline(always)]
     fn admitted_starts(&self) -> std::ops::Range<i64> {
         self.chosen.map_or(i64::MIN..i64::MAX, |chosen| {
             let reaches_the_end =
@@ -161,39 +162,51 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Whether a row of [`work`](Self::work) is on a selected GPU, and starts in the window.
-    pub(crate) fn is_selected(&self) -> Expr {
-        let starts = self.admitted_starts();
-        let in_window =
-            self.chosen.map(|_| col("start_ns").gt_eq(lit(starts.start)).and(col("start_ns").lt(lit(starts.end))));
-        self.is_on_selected_gpu().into_iter().chain(in_window).reduce(Expr::and).unwrap_or(lit(true))
+    /// Whether work is on a selected GPU, and starts in the window.
+    #[inline(always)]
+    pub(crate) fn is_selected(&self, work: GpuRow) -> bool {
+        self.selection.has_device(work.device) && self.admitted_starts().contains(&work.start_ns)
     }
 
-    pub(crate) fn is_on_selected_gpu(&self) -> Option<Expr> {
-        self.selection.devices.iter().map(|&device| col("device").eq(lit(device))).reduce(Expr::or)
+    /// The GPU work that `is_wanted`: its `row` and `duration_ns`, the named columns of the `gpu` table, and `linked`
+    /// ones that have a value for each row of that table.
+    pub(crate) fn work(
+        &self,
+        is_wanted: impl Fn(usize, GpuRow) -> bool,
+        columns: &[&str],
+        linked: Vec<Column>,
+    ) -> Result<LazyFrame> {
+        let gpu = &self.trace.gpu;
+        let (mut rows, mut durations_ns) = (Vec::with_capacity(gpu.len()), Vec::with_capacity(gpu.len()));
+        gpu.each(|row, work| {
+            if is_wanted(row, work) {
+                rows.push(row as u32);
+                durations_ns.push(work.end_ns - work.start_ns);
+            }
+        });
+        let mut all = arrow_columns(gpu, columns, &rows)?;
+        let rows = IdxCa::from_vec("row".into(), rows);
+        for column in linked {
+            all.push(if rows.len() == gpu.len() { column } else { column.take(&rows)? });
+        }
+        all.extend([rows.into_column(), Int64Chunked::from_vec("duration_ns".into(), durations_ns).into_column()]);
+        Ok(DataFrame::new(all[0].len(), all)?.lazy())
     }
 
-    /// All GPU work of one kind: `duration_ns`, the named columns of the `gpu` table, and `linked`
-    /// ones that have a value for each of its rows.
-    pub(crate) fn work(&self, kind: GpuKind, columns: &[&str], linked: Vec<Column>) -> Result<LazyFrame> {
-        let columns = [&["kind", "device", "start_ns", "end_ns"], columns].concat();
-        let work = frame(&self.trace.gpu, &columns)?.hstack(&linked)?.lazy().filter(col("kind").eq(lit(kind as u32)));
-        Ok(work.with_column((col("end_ns") - col("start_ns")).alias("duration_ns")))
-    }
-
-    /// The part of that which the user selected.
+    /// The work of one kind that the user selected.
     pub(crate) fn selected_work(&self, kind: GpuKind, columns: &[&str], linked: Vec<Column>) -> Result<LazyFrame> {
-        Ok(self.work(kind, columns, linked)?.filter(self.is_selected()))
+        self.work(|_, work| work.kind == kind && self.is_selected(work), columns, linked)
     }
 
     /// The kernels that steps own on the selected GPUs, each with the index of its `step`.
-    pub(crate) fn kernels_of_steps(&self, columns: &[&str], mut linked: Vec<Column>) -> Result<LazyFrame> {
+    pub(crate) fn kernels_of_steps(&self, mut linked: Vec<Column>) -> Result<LazyFrame> {
         let of_work = &self.steps().of_work;
-        let steps: Vec<Option<u32>> =
-            (0..self.trace.gpu.len()).map(|row| of_work.get(row).map(|step| step as u32)).collect();
-        linked.push(Column::new("step".into(), steps));
-        let is_wanted = self.is_on_selected_gpu().into_iter().fold(col("step").is_not_null(), Expr::and);
-        Ok(self.work(GpuKind::Kernel, columns, linked)?.filter(is_wanted))
+        let steps = (0..self.trace.gpu.len()).map(|row| of_work.get(row).unwrap_or(0) as u32);
+        linked.push(Column::new("step".into(), Vec::from_iter(steps)));
+        let is_wanted = |row, work: GpuRow| {
+            work.kind == GpuKind::Kernel && of_work.get(row).is_some() && self.selection.has_device(work.device)
+        };
+        self.work(is_wanted, &[], linked)
     }
 
     /// The selected rows of one kind from an input that has only totals.

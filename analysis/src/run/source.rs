@@ -111,7 +111,7 @@ impl SourceInfo {
             is_capture: scope.is_timeline() && capture.is_some(),
             aside: is_start_up.then_some(Aside::StartUp),
             captured: if is_start_up { Pass::all(scope) } else { Vec::new() },
-            launches_graphs: trace.calls.rows().any(|call| role(call.name) == CallRole::GraphLaunch),
+            launches_graphs: trace.calls.any(|call| role(call.name) == CallRole::GraphLaunch),
             // A profiler on a schedule may close one capture's host ranges after the next has begun.
             unix_span: own_span
                 .or(capture)
@@ -163,7 +163,7 @@ fn process(trace: &Trace) -> Option<String> {
 }
 
 fn capture_span(trace: &Trace, gpu_span: Option<Span>) -> Option<Span> {
-    let calls = trace.calls.rows().map(|row| Span::new(row.start_ns, row.end_ns)).reduce(Span::hull);
-    let ranges = trace.ranges.rows().map(|row| Span::new(row.start_ns, row.end_ns)).reduce(Span::hull);
+    let calls = trace.calls.extent_ns(|row| (row.start_ns, row.end_ns)).map(Span::from);
+    let ranges = trace.ranges.extent_ns(|row| (row.start_ns, row.end_ns)).map(Span::from);
     [gpu_span, calls, ranges].into_iter().flatten().reduce(Span::hull)
 }

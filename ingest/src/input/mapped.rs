@@ -15,6 +15,8 @@ use memmap2::{Mmap, UncheckedAdvice};
 const MOST_MAPPINGS: usize = 256;
 /// A multiple of every page size in use, and the largest unit in which the kernel maps a file.
 const RELEASE_BYTES: usize = 2 << 20;
+/// So many go at once, as each release interrupts every thread of the process.
+const RELEASE_UNITS: usize = 4;
 
 /// The addresses of one mapping, where the signal handler can find them.
 struct Slot {
@@ -89,7 +91,9 @@ impl Mapped {
         slot.has_lost_pages.store(false, SeqCst);
         slot.start.store(map.as_ptr() as usize, SeqCst);
         slot.end.store(map.as_ptr() as usize + map.len(), SeqCst);
-        _ = map.advise(memmap2::Advice::Sequential);
+        // This reads far ahead, into pages that are quick to map again. `Sequential` would get them evicted first.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
         Some(Self { map, file, slot, released_bytes: AtomicUsize::new(0) })
     }
 
@@ -99,7 +103,7 @@ impl Mapped {
 
     /// Says that the bytes before `offset` have been used, so that they stop counting as this process's memory.
     pub fn release_before(&self, offset: usize) {
-        let end = offset - offset % RELEASE_BYTES;
+        let end = offset - offset % (RELEASE_UNITS * RELEASE_BYTES);
         let Range { start, end } = self.released_bytes.fetch_max(end, SeqCst)..end;
         if start < end {
             self.release(start..end);

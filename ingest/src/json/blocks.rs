@@ -11,6 +11,8 @@ pub(super) const ANY_DIGIT: u8 = 0;
 pub(super) trait Blocks: Copy {
     /// A bit for each byte of `block` that does not fit `stencil`, the first one lowest.
     fn misfits(self, stencil: &Block, block: &Block) -> u32;
+    /// Likewise for each `}`.
+    fn closing_braces(self, block: &Block) -> u32;
 }
 
 #[inline(always)]
@@ -23,6 +25,12 @@ pub(super) fn each(byte: u8) -> i8x16 {
 pub(super) struct Portable;
 
 impl Blocks for Portable {
+    #[inline(always)]
+    fn closing_braces(self, block: &Block) -> u32 {
+        let [low, high] = cast::<_, [i8x16; 2]>(*block).map(|half| half.simd_eq(each(b'}')).to_bitmask());
+        low | high << 16
+    }
+
     #[inline(always)]
     fn misfits(self, stencil: &Block, block: &Block) -> u32 {
         let [stencil, block]: [[i8x16; 2]; 2] = cast([*stencil, *block]);
@@ -44,7 +52,7 @@ mod avx2 {
 
     use super::{ANY_DIGIT, Block, Blocks, cast};
 
-    const PREFETCH_BYTES: usize = 2048;
+    const PREFETCH_BYTES: usize = 4096;
 
     /// Proof that this processor has AVX2.
     #[derive(Clone, Copy)]
@@ -71,6 +79,12 @@ mod avx2 {
     }
 
     impl Blocks for Avx2 {
+        #[inline(always)]
+        fn closing_braces(self, block: &Block) -> u32 {
+            // SAFETY: `self` proves AVX2.
+            unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi8(cast(*block), each(b'}'))) as u32 }
+        }
+
         #[inline(always)]
         fn misfits(self, stencil: &Block, block: &Block) -> u32 {
             let (stencil, block) = (cast(*stencil), cast(*block));

@@ -3,7 +3,7 @@
 //! A training loop repeats its operators and kernels, so nearly every event is such a one. Its values then lie where
 //! the earlier one's did, and comparing the two is many times quicker than parsing. The result is the same either way.
 //!
-//! A table suggests a stencil for the event's first letters. If that one does not fit, the table suggests another for
+//! A table suggests a stencil for a hash of the event. If that one does not fit, the table suggests another for
 //! the first byte that differs, and so on. An event that no stencil fits is parsed, and becomes the next stencil.
 
 use wide::bytemuck::cast;
@@ -11,11 +11,12 @@ use wide::i8x16;
 
 #[cfg(target_arch = "x86_64")]
 use super::blocks::Avx2;
-use super::blocks::{ANY_DIGIT, BLOCK_BYTES, Blocks, Portable, each};
+use super::blocks::{ANY_DIGIT, BLOCK_BYTES, Block, Blocks, Portable, each};
 use super::event::Layout;
 
-/// How much of an event the first suggestion rests on. Shorter events are always parsed.
-const OPENING_BYTES: usize = 64;
+/// Shorter events are always parsed.
+const LEAST_STENCIL_BYTES: usize = 64;
+const MAX_HASHED_BYTES: usize = 2048;
 const SLOT_BITS: u32 = 15;
 /// These bound the memory and the work that a file without repeats can cause.
 const MAX_STENCILS: usize = 8192;
@@ -90,11 +91,27 @@ fn slot_of(key: u64) -> usize {
     (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize
 }
 
+/// A hash of the text up to the first `}`, or of nearly all of it, that is blind to which digits it has.
 #[inline(always)]
-fn slot_of_opening(opening: &[u8; OPENING_BYTES]) -> usize {
-    let [a, b, c, d] = cast::<_, [i8x16; 4]>(*opening).map(|part| part & part.simd_gt(each(b'9')));
-    let [low, high]: [u64; 2] = cast((a + b) ^ (c - d));
-    slot_of(low.wrapping_add(high.rotate_left(29)))
+fn first_slot(blocks: impl Blocks, bytes: &[u8]) -> Option<usize> {
+    let mix = |sum: i8x16, text: &[u8; LEAST_STENCIL_BYTES]| {
+        let [a, b, c, d] = cast::<_, [i8x16; 4]>(*text).map(|part| part.max(each(b'9')));
+        (sum + a + b) ^ (c - d)
+    };
+    let (mut sum, mut brace) = (each(0), 0);
+    for halves in bytes.as_chunks::<LEAST_STENCIL_BYTES>().0.as_chunks::<2>().0.iter().take(MAX_HASHED_BYTES / 128) {
+        let four: [Block; 4] = cast(*halves);
+        let braces =
+            four.iter().rev().fold(0, |later, block| later << BLOCK_BYTES | u128::from(blocks.closing_braces(block)));
+        brace += braces.trailing_zeros() as usize;
+        if braces != 0 {
+            break;
+        }
+        sum = halves.iter().fold(sum, mix);
+    }
+    sum = mix(mix(sum, bytes.get(..brace.max(LEAST_STENCIL_BYTES))?.last_chunk()?), bytes.first_chunk()?);
+    let [low, high]: [u64; 2] = cast(sum);
+    Some(slot_of(low.wrapping_add(high.rotate_left(29)).wrapping_add(brace as u64)))
 }
 
 impl Stencils {
@@ -123,7 +140,7 @@ impl Stencils {
 
     #[inline(always)]
     fn search_with(&self, blocks: impl Blocks, bytes: &[u8]) -> Search {
-        let Some(mut slot) = bytes.first_chunk().map(slot_of_opening) else { return Search::GaveUp };
+        let Some(mut slot) = first_slot(blocks, bytes) else { return Search::GaveUp };
         for _ in 0..MAX_SUGGESTIONS {
             let number = usize::from(self.slots[slot]);
             let Some(stencil) = self.stencils.get(number) else { return Search::Free(slot) };
@@ -142,7 +159,7 @@ impl Stencils {
     pub fn add(&mut self, slot: usize, text: &[u8], layout: &Layout) {
         if self.stencils.len() == MAX_STENCILS || self.total_bytes > MAX_TOTAL_BYTES {
             self.misses_while_full += 1;
-        } else if (OPENING_BYTES..=MAX_STENCIL_BYTES).contains(&text.len()) && !layout.repeats_a_member {
+        } else if (LEAST_STENCIL_BYTES..=MAX_STENCIL_BYTES).contains(&text.len()) && !layout.repeats_a_member {
             let mut stencil: Box<[u8]> =
                 text.iter().map(|&byte| if byte.is_ascii_digit() { ANY_DIGIT } else { byte }).collect();
             layout.identifying_spans().for_each(|span| stencil[span.clone()].copy_from_slice(&text[span]));

@@ -3,7 +3,7 @@
 //! Each worker takes the next chunk, parses it as if it began with an event, and hands it in.
 //! Chunks are merged in order. The assumption held if the chunk before ended between two events.
 //! If not, the work is thrown away and the chunk is parsed again together with the unfinished
-//! event. At most two chunks per thread are in memory.
+//! event. At most three chunks per thread are in memory.
 
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -45,32 +45,11 @@ fn parse<C: Collector>(run: Run<'_>, stencils: &mut Stencils) -> Speculated<C> {
 #[derive(Default)]
 struct Merger<C> {
     streamed: Streamed<C>,
-    next_number: u64,
-    /// Chunks that were handed in before their turn. A failure to read ends the input.
-    waiting: BTreeMap<u64, (Chunk, std::io::Result<Speculated<C>>)>,
-    spare_chunks: Vec<Chunk>,
     /// An unfinished event is tried again once it has doubled, which keeps the time linear.
     retry_at_bytes: usize,
-    failure: Option<Failure>,
-    /// Set on failure or panic, so that no worker waits for a chunk that will not come.
-    stopped: bool,
 }
 
 impl<C: Collector> Merger<C> {
-    /// Merges every chunk whose turn has come.
-    fn merge_waiting(&mut self, chunker: &dyn Chunker) {
-        while !self.stopped
-            && let Some((chunk, outcome)) = self.waiting.remove(&self.next_number)
-        {
-            self.next_number += 1;
-            self.failure =
-                outcome.map_err(Failure::from).and_then(|parsed| self.merge(chunker.run(&chunk), parsed)).err();
-            chunker.release(&chunk);
-            self.stopped = self.failure.is_some();
-            self.spare_chunks.push(chunk);
-        }
-    }
-
     fn merge(&mut self, run: Run<'_>, speculated: Speculated<C>) -> Result<(), Failure> {
         let Streamed { is_closed, rest, rest_position, .. } = &mut self.streamed;
         if !*is_closed && rest.is_empty() {
@@ -105,14 +84,28 @@ impl<C: Collector> Merger<C> {
     }
 }
 
+struct Queue<C> {
+    /// Absent while a worker merges. The others hand in their chunks meanwhile, and go on.
+    merger: Option<Box<Merger<C>>>,
+    next_number: u64,
+    /// Chunks that have yet to be merged. A failure to read ends the input.
+    waiting: BTreeMap<u64, (Chunk, std::io::Result<Box<Speculated<C>>>)>,
+    spare_chunks: Vec<Chunk>,
+    failure: Option<Failure>,
+    /// Set on failure or panic, so that no worker waits for a chunk that will not come.
+    stopped: bool,
+}
+
 struct Pipeline<'a, C> {
     chunker: &'a dyn Chunker,
-    merger: Mutex<Merger<C>>,
+    queue: Mutex<Queue<C>>,
     chunk_freed: Condvar,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+impl<C> Pipeline<'_, C> {
+    fn queue(&self) -> MutexGuard<'_, Queue<C>> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl<C: Collector> Pipeline<'_, C> {
@@ -123,18 +116,38 @@ impl<C: Collector> Pipeline<'_, C> {
         let (mut chunk, mut stencils) = (Chunk::default(), Stencils::default());
         loop {
             let Some((number, outcome)) = self.chunker.next(&mut chunk) else { return };
-            let speculated = outcome.map(|()| parse(self.chunker.run(&chunk), &mut stencils));
-            let mut merger = lock(&self.merger);
-            merger.waiting.insert(number, (chunk, speculated));
-            merger.merge_waiting(self.chunker);
-            self.chunk_freed.notify_all();
-            let must_wait = |merger: &mut Merger<C>| merger.spare_chunks.is_empty() && !merger.stopped;
-            let mut merger = self.chunk_freed.wait_while(merger, must_wait).unwrap_or_else(PoisonError::into_inner);
-            match merger.spare_chunks.pop() {
-                Some(spare) if !merger.stopped => chunk = spare,
+            let speculated = outcome.map(|()| Box::new(parse(self.chunker.run(&chunk), &mut stencils)));
+            let mut queue = self.queue();
+            queue.waiting.insert(number, (chunk, speculated));
+            let must_wait = |queue: &mut Queue<C>| queue.spare_chunks.is_empty() && !queue.stopped;
+            let queue = self.chunk_freed.wait_while(self.merge_waiting(queue), must_wait);
+            let mut queue = queue.unwrap_or_else(PoisonError::into_inner);
+            match queue.spare_chunks.pop() {
+                Some(spare) if !queue.stopped => chunk = spare,
                 _ => return,
             }
         }
+    }
+
+    /// Merges every chunk whose turn has come, unless another worker is doing that.
+    fn merge_waiting<'q>(&'q self, mut queue: MutexGuard<'q, Queue<C>>) -> MutexGuard<'q, Queue<C>> {
+        let Some(mut merger) = queue.merger.take() else { return queue };
+        while !queue.stopped
+            && let number = queue.next_number
+            && let Some((chunk, outcome)) = queue.waiting.remove(&number)
+        {
+            drop(queue);
+            let merged =
+                outcome.map_err(Failure::from).and_then(|parsed| merger.merge(self.chunker.run(&chunk), *parsed));
+            self.chunker.release(&chunk);
+            queue = self.queue();
+            queue.stopped |= merged.is_err();
+            (queue.next_number, queue.failure) = (number + 1, merged.err());
+            queue.spare_chunks.push(chunk);
+            self.chunk_freed.notify_all();
+        }
+        queue.merger = Some(merger);
+        queue
     }
 }
 
@@ -143,7 +156,7 @@ struct StopOnPanic<'a, C>(&'a Pipeline<'a, C>);
 impl<C> Drop for StopOnPanic<'_, C> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            lock(&self.0.merger).stopped = true;
+            self.0.queue().stopped = true;
             self.0.chunk_freed.notify_all();
         }
     }
@@ -151,19 +164,21 @@ impl<C> Drop for StopOnPanic<'_, C> {
 
 /// Reads all chunks, the first of which begins just inside the event array.
 pub(super) fn stream<C: Collector>(chunker: &dyn Chunker) -> Result<Streamed<C>, Failure> {
-    let spare_chunks = (0..rayon::current_num_threads()).map(|_| Chunk::default()).collect();
-    let pipeline = Pipeline {
-        chunker,
-        merger: Mutex::new(Merger { spare_chunks, ..Merger::default() }),
-
-        chunk_freed: Condvar::new(),
+    let queue = Queue {
+        merger: Some(Box::<Merger<C>>::default()),
+        next_number: 0,
+        waiting: BTreeMap::new(),
+        spare_chunks: (0..2 * rayon::current_num_threads()).map(|_| Chunk::default()).collect(),
+        failure: None,
+        stopped: false,
     };
+    let pipeline = Pipeline { chunker, queue: Mutex::new(queue), chunk_freed: Condvar::new() };
     rayon::in_place_scope(|scope| {
         for _ in 1..rayon::current_num_threads() {
             scope.spawn(|_| pipeline.work());
         }
         pipeline.work();
     });
-    let merger: Merger<C> = pipeline.merger.into_inner().unwrap_or_else(PoisonError::into_inner);
-    merger.failure.map_or(Ok(merger.streamed), Err)
+    let Queue { merger, failure, .. } = pipeline.queue.into_inner().unwrap_or_else(PoisonError::into_inner);
+    failure.map_or_else(|| Ok(merger.expect("each worker gives it back").streamed), Err)
 }

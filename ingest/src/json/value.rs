@@ -86,7 +86,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int<T: TryFrom<i64>>(self) -> Option<T> {
         scaled(self.raw, 0)?.try_into().ok()
     }

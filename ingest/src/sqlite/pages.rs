@@ -130,6 +130,8 @@ impl<'p> Tree<'p> {
         let mut gathered;
         for &leaf in leaves {
             let page = self.claim(leaf as usize)?;
+            // Cells are stored from the page's end backwards, which defeats the processor's prefetching.
+            std::hint::black_box(page.iter().step_by(64).fold(0, |all, byte| all | byte));
             for cell in cells(page, LEAF)? {
                 let (len_bytes, rest) = varint(page.get(cell..)?)?;
                 let (id, rest) = varint(rest)?;

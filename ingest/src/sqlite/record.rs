@@ -8,7 +8,6 @@ use super::pages::varint;
 /// Where a wanted column is stored.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stored {
-    Nowhere,
     AsRowId,
     /// A column of real numbers stores the whole ones as integers.
     At {
@@ -44,65 +43,69 @@ static LENS_BYTES: [u8; 128] = {
 };
 
 impl Field {
-    /// The width of a column's integers changes from row to row, so it must not take a branch.
+    /// Nearly all integers. Their width changes from row to row, so it must not take a branch.
     #[inline(always)]
-    fn value(self, record: &[u8]) -> Option<ValueRef<'_>> {
+    fn usual_integer(self, record: &[u8]) -> Option<i64> {
         match (self.serial_type, record.get(..self.end)?.last_chunk()) {
             (1..=6, Some(&word)) => {
                 let spare_bits = 64 - 8 * u32::from(LENS_BYTES[self.serial_type]);
-                Some(ValueRef::Integer(i64::from_be_bytes(word) << spare_bits >> spare_bits))
+                Some(i64::from_be_bytes(word) << spare_bits >> spare_bits)
             }
-            (8 | 9, _) => Some(ValueRef::Integer(self.serial_type as i64 - 8)),
-            _ => self.other_value(record),
+            (8 | 9, _) => Some(self.serial_type as i64 - 8),
+            _ => None,
         }
     }
 
     #[inline(never)]
-    fn other_value(self, record: &[u8]) -> Option<ValueRef<'_>> {
+    fn value(self, record: &[u8], is_real: bool) -> Option<ValueRef<'_>> {
         let bytes = record.get(self.end - len_bytes(self.serial_type)..self.end)?;
-        Some(match self.serial_type {
-            0 => ValueRef::Null,
+        let whole = match self.serial_type {
+            0 => return Some(ValueRef::Null),
             1..=6 => {
                 let (&first, rest) = bytes.split_first()?;
-                ValueRef::Integer(rest.iter().fold(first.cast_signed().into(), |sum, &byte| sum << 8 | i64::from(byte)))
+                rest.iter().fold(first.cast_signed().into(), |sum, &byte| sum << 8 | i64::from(byte))
             }
-            7 => ValueRef::Real(f64::from_be_bytes(*bytes.first_chunk()?)),
-            ..12 => return None,
-            _ => ValueRef::Blob(bytes),
-        })
+            7 => return Some(ValueRef::Real(f64::from_be_bytes(*bytes.first_chunk()?))),
+            8 | 9 => self.serial_type as i64 - 8,
+            10 | 11 => return None,
+            _ => return Some(ValueRef::Blob(bytes)),
+        };
+        Some(if is_real { ValueRef::Real(whole as f64) } else { ValueRef::Integer(whole) })
     }
 }
 
 pub(super) struct Decoder<const N: usize> {
-    columns: [Stored; N],
+    /// The wanted columns that the table has, each with its place among the wanted ones.
+    columns: Vec<(usize, Stored)>,
     /// Those of the latest record.
     fields: Vec<Field>,
 }
 
 impl<const N: usize> Decoder<N> {
-    pub fn new(columns: [Stored; N]) -> Self {
-        Self { columns, fields: Vec::new() }
+    pub fn new(columns: &[Option<Stored>]) -> Self {
+        let present = columns.iter().enumerate().filter_map(|(slot, column)| Some((slot, (*column)?)));
+        Self { columns: present.collect(), fields: Vec::new() }
     }
 
-    /// `None` for a malformed record.
+    /// Gives `visit` the wanted cells. `None` for a malformed record.
     #[inline(always)]
-    pub fn cells<'r>(&mut self, id: i64, record: &'r [u8]) -> Option<[Cell<'r>; N]> {
+    pub fn decode(&mut self, id: i64, record: &[u8], visit: impl FnOnce([Cell<'_>; N])) -> Option<()> {
         self.read_header(record)?;
         let mut cells = [Cell(ValueRef::Null); N];
-        for (cell, &column) in cells.iter_mut().zip(&self.columns) {
-            cell.0 = match column {
-                Stored::Nowhere => continue,
-                Stored::AsRowId => ValueRef::Integer(id),
-                // A row that is older than its table's last columns lacks those.
-                Stored::At { place, is_real } => {
-                    match self.fields.get(place).copied().unwrap_or_default().value(record)? {
-                        ValueRef::Integer(whole) if is_real => ValueRef::Real(whole as f64),
-                        value => value,
-                    }
-                }
+        for &(slot, column) in &self.columns {
+            let Stored::At { place, is_real } = column else {
+                cells[slot].0 = ValueRef::Integer(id);
+                continue;
             };
+            // A row that is older than its table's last columns lacks those.
+            let Some(field) = self.fields.get(place) else { continue };
+            match field.usual_integer(record) {
+                Some(whole) if !is_real => cells[slot].0 = ValueRef::Integer(whole),
+                _ => cells[slot].0 = field.value(record, is_real)?,
+            }
         }
-        Some(cells)
+        visit(cells);
+        Some(())
     }
 
     #[inline(always)]

@@ -15,8 +15,8 @@ const MIN_ROW_BYTES: u64 = 4;
 const PARTS_AT_ONCE: usize = 32;
 const LEAST_PART_LEAVES: usize = 4;
 
-/// A database's pages, a table's first, and where each column is.
-type Storage<'a> = (&'a Pages, usize, Vec<Stored>);
+/// A database's pages, a table's first, and where each column is, if it has it.
+type Storage<'a> = (&'a Pages, usize, Vec<Option<Stored>>);
 
 /// A column as its table declares it.
 struct Declared {
@@ -52,9 +52,9 @@ impl Database {
         let Some((pages, root, stored)) = self.storage(table, &columns)? else {
             return self.query(table, &columns, &mut |cells| visit(std::array::from_fn(|place| cells[place])));
         };
-        let mut decoder = Decoder::new(std::array::from_fn(|place| stored[place]));
+        let mut decoder = Decoder::new(&stored);
         pages.each_stretch(root, |tree, leaves| {
-            tree.each_row(leaves, |id, record| decoder.cells(id, record).map(&mut visit))
+            tree.each_row(leaves, |id, record| decoder.decode(id, record, &mut visit))
         })
     }
 
@@ -77,9 +77,8 @@ impl Database {
         };
         pages.each_stretch(root, |tree, leaves| {
             let read_part = |leaves: &[u32]| {
-                let (mut part, mut decoder) =
-                    (Part::default(), Decoder::new(std::array::from_fn(|place| stored[place])));
-                tree.each_row(leaves, |id, record| decoder.cells(id, record).map(|cells| visit(&mut part, cells)))?;
+                let (mut part, mut decoder) = (Part::default(), Decoder::new(&stored));
+                tree.each_row(leaves, |id, record| decoder.decode(id, record, |cells| visit(&mut part, cells)))?;
                 Some(Box::new(part))
             };
             let part_leaves = leaves.len().div_ceil(PARTS_AT_ONCE).max(LEAST_PART_LEAVES);
@@ -121,10 +120,10 @@ impl Database {
         // A primary key is the row id, unless it has an index of its own.
         let is_keyed_by_id = one_number("SELECT count(*) FROM pragma_index_list(?1) WHERE origin = 'pk'")? == 0;
         let stored = |&name: &&str| match declared.iter().position(|own| own.name == name && !name.is_empty()) {
-            None => Some(Stored::Nowhere),
-            Some(place) if declared[place].is_in_key && is_keyed_by_id => Some(Stored::AsRowId),
+            None => Some(None),
+            Some(place) if declared[place].is_in_key && is_keyed_by_id => Some(Some(Stored::AsRowId)),
             Some(place) if declared[place].has_default || declared[..=place].iter().any(|own| own.is_generated) => None,
-            Some(place) => Some(Stored::At { place, is_real: declared[place].is_real() }),
+            Some(place) => Some(Some(Stored::At { place, is_real: declared[place].is_real() })),
         };
         Ok(columns.iter().map(stored).collect::<Option<_>>().map(|stored| (pages, root, stored)))
     }
@@ -143,9 +142,10 @@ impl Database {
 
     /// The number of rows whose `column` holds one of `values`. An absent table or column has none.
     pub fn count_among(&self, table: &str, column: &str, values: impl Iterator<Item = i64>) -> Result<u64, Failure> {
-        let (wanted, mut count) = (foldhash::HashSet::from_iter(values), 0);
+        let (mut wanted, mut count) = (Vec::from_iter(values), 0);
+        wanted.sort_unstable();
         let visit = |own: &mut u64, [cell]: [Cell<'_>; 1]| {
-            *own += u64::from(cell.int().is_some_and(|value| wanted.contains(&value)))
+            *own += u64::from(cell.int().is_some_and(|value| wanted.binary_search(&value).is_ok()))
         };
         self.scan_in_parts(table, [column], visit, |own| count += own)?;
         Ok(count)

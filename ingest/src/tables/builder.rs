@@ -230,18 +230,20 @@ fn refuse_overflowing_sums(trace: &Trace) -> Result<(), Failure> {
     // A reader has left lost records out, so one can only come from a store that was edited.
     let length = |start_ns, end_ns| size(length_ns(start_ns, end_ns).or(Some(i64::MAX)));
     let gpu_and_calls = || {
-        let mut sums = [0; 4];
-        for row in trace.gpu.rows() {
-            sums[0] += length(row.start_ns, row.end_ns);
-            sums[1] += size(row.bytes);
-            sums[2] += size(row.collective_bytes);
-        }
-        trace.calls.rows().for_each(|row| sums[3] += length(row.start_ns, row.end_ns));
-        sums
+        let [mut gpu_ns, mut bytes, mut collective_bytes, mut calls_ns] = [0; 4];
+        trace.gpu.each(|_, row| {
+            gpu_ns += length(row.start_ns, row.end_ns);
+            bytes += size(row.bytes);
+            collective_bytes += size(row.collective_bytes);
+        });
+        trace.calls.each(|_, row| calls_ns += length(row.start_ns, row.end_ns));
+        [gpu_ns, bytes, collective_bytes, calls_ns]
     };
     let others = || -> [u128; 3] {
+        let mut ranges_ns = 0;
+        trace.ranges.each(|_, row| ranges_ns += length(row.start_ns, row.end_ns));
         [
-            trace.ranges.rows().map(|row| length(row.start_ns, row.end_ns)).sum(),
+            ranges_ns,
             trace.allocations.rows().map(|row| size(Some(row.bytes))).sum(),
             trace.totals.rows().map(|row| size(Some(row.count)) + size(row.total_ns) + size(row.bytes)).sum(),
         ]

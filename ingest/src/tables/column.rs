@@ -1,14 +1,13 @@
 //! One field of all rows of a table.
 
 use std::marker::PhantomData;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use super::cell::{Cell, Scalar};
-use super::packed::{Block, Cells, Packed};
+use super::packed::{Block, Cells, Packed, View};
 use super::text::{Interner, Text};
 
 /// A column being filled.
@@ -102,10 +101,33 @@ impl<C: Cell> Frozen<C> {
         C::join(self.cells.get(row))
     }
 
-    pub fn array(&self, rows: Range<usize>, texts: &ArrayRef) -> ArrayRef {
-        let validity =
-            || BooleanBuffer::new(self.cells.validity_words(rows.clone()).into(), rows.start % 64, rows.len());
-        let nulls = C::NULLABLE.then(validity).map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
-        C::Scalar::array(self.cells.values(rows, C::Scalar::native).into(), nulls, texts)
+    /// The block of that number.
+    #[inline(always)]
+    pub fn block(&self, number: usize) -> BlockOf<'_, C> {
+        BlockOf(self.cells.view(number), PhantomData)
+    }
+
+    pub fn array(&self, rows: &[u32], texts: &ArrayRef) -> ArrayRef {
+        // Memory that is never written costs nothing.
+        if self.cells.is_all_null() && C::NULLABLE {
+            let zeros = vec![Default::default(); rows.len()];
+            return C::Scalar::array(zeros.into(), Some(NullBuffer::new_null(rows.len())), texts);
+        }
+        let cell = |&row: &u32| self.cells.get(row as usize);
+        let values = rows.iter().map(cell).map(|(value, is_known)| if is_known || !C::NULLABLE { value } else { 0 });
+        let nulls = C::NULLABLE.then(|| BooleanBuffer::collect_bool(rows.len(), |at| cell(&rows[at]).1));
+        let nulls = nulls.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
+        C::Scalar::array(Vec::from_iter(values.map(C::Scalar::native)).into(), nulls, texts)
+    }
+}
+
+/// One block of a finished column.
+#[derive(Clone, Copy)]
+pub struct BlockOf<'a, C>(View<'a>, PhantomData<C>);
+
+impl<C: Cell> BlockOf<'_, C> {
+    #[inline(always)]
+    pub fn get(self, row: usize) -> C {
+        C::join(self.0.get(row))
     }
 }

@@ -33,6 +33,8 @@ macro_rules! labels {
         }
 
         impl Default for $Name {
+            // Or else each read of a row keeps this call, even if the field is unused.
+            #[inline(always)]
             fn default() -> Self {
                 Self::ALL[0]
             }

@@ -35,7 +35,7 @@ pub(crate) fn find(gpu: &Table<GpuRow>) -> Vec<usize> {
         return Vec::new();
     }
     suspects.values_mut().for_each(|suspects| suspects.sort_by_key(|(row, ..)| row.start_ns));
-    for later in gpu.rows() {
+    gpu.each(|_, later| {
         if is_kernel(&later)
             && let Some(suspects) = suspects.get_mut(&stream(&later))
             && let Some(index) = suspects.partition_point(|(row, ..)| row.start_ns < later.start_ns).checked_sub(1)
@@ -44,7 +44,7 @@ pub(crate) fn find(gpu: &Table<GpuRow>) -> Vec<usize> {
         {
             *earliest_end_ns = later.end_ns.min(*earliest_end_ns);
         }
-    }
+    });
     let overruns = |(row, _, earliest_end_ns): &(GpuRow, usize, i64)| row.end_ns - MIN_OVERRUN_NS >= *earliest_end_ns;
     let mut found: Vec<_> = suspects.into_values().flatten().filter(overruns).map(|(_, index, _)| index).collect();
     found.sort_unstable();

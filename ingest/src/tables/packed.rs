@@ -4,9 +4,7 @@
 //! that all share once, and only the low ones of each. That takes a third of the memory of plain arrays, and any cell
 //! is still read in a few instructions.
 
-use std::ops::Range;
-
-const BLOCK_ROWS: usize = 1024;
+pub(super) const BLOCK_ROWS: usize = 1024;
 const WORD_BYTES: usize = size_of::<i64>();
 /// Single cells are packed only when there are so many, which spares the rows of one chunk of a file, as they move on.
 const MOST_LOOSE_ROWS: usize = 8 * BLOCK_ROWS;
@@ -58,18 +56,10 @@ impl Block {
         Self { high_bytes: first & !low_mask, low_mask, width_bytes, low_bytes, null_bits }
     }
 
-    /// Of `row` counted from the column's start. That of a null means nothing.
     #[inline(always)]
-    fn value(&self, row: usize) -> i64 {
-        // SAFETY: `low_bytes` reaches a word past the start of every row of a block.
-        let word =
-            unsafe { self.low_bytes.as_ptr().add(row % BLOCK_ROWS * self.width_bytes).cast::<i64>().read_unaligned() };
-        self.high_bytes | i64::from_le(word) & self.low_mask
-    }
-
-    #[inline(always)]
-    fn is_null(&self, row: usize) -> bool {
-        self.null_bits[row % BLOCK_ROWS / 64] >> (row % 64) & 1 == 1
+    fn view(&self) -> View<'_> {
+        let Self { high_bytes, low_mask, width_bytes, ref low_bytes, ref null_bits } = *self;
+        View { high_bytes, low_mask, width_bytes, low_bytes, null_bits }
     }
 
     fn has_nulls(&self) -> bool {
@@ -78,10 +68,36 @@ impl Block {
 
     /// As [`pack`](Self::pack) takes them.
     fn unpack(&self) -> (Vec<i64>, Vec<bool>) {
-        let mut values = Vec::from_iter((0..BLOCK_ROWS).map(|row| self.value(row)));
-        let is_null = Vec::from_iter((0..if self.has_nulls() { BLOCK_ROWS } else { 0 }).map(|row| self.is_null(row)));
+        let view = self.view();
+        let mut values = Vec::from_iter((0..BLOCK_ROWS).map(|row| view.get(row).0));
+        let is_null = Vec::from_iter((0..if self.has_nulls() { BLOCK_ROWS } else { 0 }).map(|row| !view.get(row).1));
         values.iter_mut().zip(&is_null).for_each(|(value, &is_null)| *value = if is_null { 0 } else { *value });
         (values, is_null)
+    }
+}
+
+/// A block's fields by value, so that a loop over its rows keeps them in registers.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    high_bytes: i64,
+    low_mask: i64,
+    width_bytes: usize,
+    low_bytes: &'a [u8],
+    null_bits: &'a [u64; BLOCK_ROWS / 64],
+}
+
+impl View<'_> {
+    const OF_NULLS: Self =
+        Self { high_bytes: 0, low_mask: 0, width_bytes: 0, low_bytes: &[0; WORD_BYTES], null_bits: &[u64::MAX; _] };
+
+    /// The value in `row`, counted from the column's start or the block's, and whether there is one. It has no path
+    /// that panics, which lets the optimiser drop the reads of unused fields.
+    #[inline(always)]
+    pub fn get(self, row: usize) -> (i64, bool) {
+        let row = row % BLOCK_ROWS;
+        // SAFETY: `low_bytes` reaches a word past the start of every row of a block.
+        let word = unsafe { self.low_bytes.as_ptr().add(row * self.width_bytes).cast::<i64>().read_unaligned() };
+        (self.high_bytes | i64::from_le(word) & self.low_mask, self.null_bits[row / 64] >> (row % 64) & 1 == 0)
     }
 }
 
@@ -96,36 +112,22 @@ fn narrow<const WIDTH: usize>(values: &[i64], low_bytes: &mut [u8]) {
 pub(super) struct Packed<Blocks>(pub Blocks);
 
 impl<Blocks: AsRef<[Block]>> Packed<Blocks> {
-    /// The value, and whether there is one. It has no path that panics, which lets the optimiser drop the reads of unused
-    /// fields.
     #[inline(always)]
     pub fn get(&self, row: usize) -> (i64, bool) {
-        self.0.as_ref().get(row / BLOCK_ROWS).map_or((0, false), |block| (block.value(row), !block.is_null(row)))
-    }
-
-    /// With the default for a null.
-    pub fn values<N: Copy + Default>(&self, rows: Range<usize>, convert: impl Fn(i64) -> N) -> Vec<N> {
-        let mut values = vec![N::default(); rows.len()];
-        for (block, first) in
-            self.0.as_ref().iter().zip((0..rows.end).step_by(BLOCK_ROWS)).skip(rows.start / BLOCK_ROWS)
-        {
-            let own = first.max(rows.start)..rows.end.min(first + BLOCK_ROWS);
-            let cells = values[own.start - rows.start..own.end - rows.start].iter_mut().zip(own);
-            match block.has_nulls() {
-                true => cells
-                    .filter(|&(_, row)| !block.is_null(row))
-                    .for_each(|(cell, row)| *cell = convert(block.value(row))),
-                false => cells.for_each(|(cell, row)| *cell = convert(block.value(row))),
-            }
+        match self.0.as_ref().get(row / BLOCK_ROWS) {
+            Some(block) => block.view().get(row),
+            None => (0, false),
         }
-        values
     }
 
-    /// A bit for each row that has a value, from the multiple of 64 at or before the first one on.
-    pub fn validity_words(&self, rows: Range<usize>) -> Vec<u64> {
-        let word =
-            |index: usize| Some(!self.0.as_ref().get(index * 64 / BLOCK_ROWS)?.null_bits[index % (BLOCK_ROWS / 64)]);
-        (rows.start / 64..rows.end.div_ceil(64)).map(|index| word(index).unwrap_or(0).to_le()).collect()
+    /// The block of that number.
+    #[inline(always)]
+    pub fn view(&self, number: usize) -> View<'_> {
+        self.0.as_ref().get(number).map_or(View::OF_NULLS, Block::view)
+    }
+
+    pub fn is_all_null(&self) -> bool {
+        self.0.as_ref().is_empty()
     }
 }
 
@@ -299,14 +301,7 @@ mod tests {
             assert!(all.iter().enumerate().all(|(row, &cell)| as_cell(column.get(row)) == cell));
 
             let packed = Packed(column.finish());
-            let start = random.usize(..=all.len());
-            let rows = start..random.usize(start..=all.len());
-            let (values, words) = (packed.values(rows.clone(), |value| value), packed.validity_words(rows.clone()));
-            for row in rows {
-                assert_eq!(as_cell(packed.get(row)), all[row]);
-                assert_eq!(values[row - start], all[row].unwrap_or(0));
-                assert_eq!(words[row / 64 - start / 64] >> (row % 64) & 1 == 1, all[row].is_some());
-            }
+            assert!(all.iter().enumerate().all(|(row, &cell)| as_cell(packed.get(row)) == cell));
         }
     }
 

@@ -1,7 +1,5 @@
 //! What a table needs of its row type.
 
-use std::ops::Range;
-
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
 
@@ -21,5 +19,7 @@ pub trait Row: Copy + Default + 'static {
     fn peek(columns: &Self::Growing, index: usize) -> Self;
     fn freeze(columns: Self::Growing) -> Self::Frozen;
     fn get(columns: &Self::Frozen, index: usize) -> Self;
-    fn array(columns: &Self::Frozen, name: &str, rows: Range<usize>, texts: &ArrayRef) -> Option<ArrayRef>;
+    /// Visits the first `len` rows of the block of that number, each with its index there.
+    fn each_in_block(columns: &Self::Frozen, number: usize, len: usize, visit: impl FnMut(usize, Self));
+    fn array(columns: &Self::Frozen, name: &str, rows: &[u32], texts: &ArrayRef) -> Option<ArrayRef>;
 }

@@ -4,8 +4,6 @@
 //! What a format lacks is null. Process and thread ids are text, as some writers use words or
 //! numbers beyond 64 bits.
 
-use std::ops::Range;
-
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
 
@@ -61,7 +59,14 @@ macro_rules! table {
                 fn get(columns: &FrozenColumns, index: usize) -> Self {
                     Self { $($column: columns.$column.get(index),)+ }
                 }
-                fn array(columns: &FrozenColumns, name: &str, rows: Range<usize>, texts: &ArrayRef) -> Option<ArrayRef> {
+                #[inline(always)]
+                fn each_in_block(columns: &FrozenColumns, number: usize, len: usize, mut visit: impl FnMut(usize, Self)) {
+                    $(let $column = columns.$column.block(number);)+
+                    for row in 0..len {
+                        visit(row, Self { $($column: $column.get(row),)+ });
+                    }
+                }
+                fn array(columns: &FrozenColumns, name: &str, rows: &[u32], texts: &ArrayRef) -> Option<ArrayRef> {
                     match name {
                         $(stringify!($column) => Some(columns.$column.array(rows, texts)),)+
                         _ => None,

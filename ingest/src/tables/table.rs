@@ -10,6 +10,7 @@ use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::Schema;
 
 use super::column::AnyColumn;
+use super::packed::BLOCK_ROWS;
 use super::row::Row;
 use super::text::Text;
 
@@ -83,7 +84,9 @@ impl<R: Row> TableBuilder<R> {
     /// Looks at every row.
     #[inline(always)]
     pub fn inspect(&self, mut look: impl FnMut(&R)) {
-        (0..self.len).for_each(|index| look(&R::peek(&self.columns, index)));
+        for index in 0..self.len {
+            look(&R::peek(&self.columns, index));
+        }
     }
 
     pub fn finish(self, texts: &Arc<LargeStringArray>) -> Table<R> {
@@ -136,17 +139,79 @@ impl<R: Row> Table<R> {
     }
 
     /// What `wanted` takes from each row and its index. For a hot pass, this beats `filter` or
-    /// `enumerate` on [`rows`](Self::rows), which hand on whole rows and so read every column.
+    /// `enumerate` on [`rows`](Self::rows), which hand on whole rows and so read every column. It may run a thousand rows ahead.
     #[inline(always)]
     pub fn pick<T>(&self, mut wanted: impl FnMut(usize, R) -> Option<T>) -> impl Iterator<Item = T> {
-        (0..self.len).filter_map(move |index| wanted(index, self.row(index)))
+        (0..self.len).step_by(BLOCK_ROWS).flat_map(move |first| {
+            let mut found = Vec::new();
+            self.each_in_block(
+                first,
+                #[inline(always)]
+                |index, row| {
+                    if let Some(picked) = wanted(index, row) {
+                        found.reserve(BLOCK_ROWS * usize::from(found.is_empty()));
+                        found.push(picked);
+                    }
+                },
+            );
+            found
+        })
     }
 
-    /// A column as Arrow. The key of a dictionary column is the value's
+    /// Whether `holds` for any row.
+    #[inline(always)]
+    pub fn any(&self, mut holds: impl FnMut(R) -> bool) -> bool {
+        self.pick(
+            #[inline(always)]
+            |_, row| holds(row).then_some(()),
+        )
+        .next()
+        .is_some()
+    }
+
+    /// The earliest start and the latest end that `times_ns` gives for any row.
+    #[inline(always)]
+    pub fn extent_ns(&self, times_ns: impl Fn(R) -> (i64, i64)) -> Option<(i64, i64)> {
+        let (mut first_ns, mut last_ns) = (i64::MAX, i64::MIN);
+        self.each(
+            #[inline(always)]
+            |_, row| {
+                let (start_ns, end_ns) = times_ns(row);
+                (first_ns, last_ns) = (first_ns.min(start_ns), last_ns.max(end_ns));
+            },
+        );
+        (!self.is_empty()).then_some((first_ns, last_ns))
+    }
+
+    /// Visits every row with its index, in the quickest way.
+    #[inline(always)]
+    pub fn each(&self, mut visit: impl FnMut(usize, R)) {
+        for first in (0..self.len).step_by(BLOCK_ROWS) {
+            self.each_in_block(
+                first,
+                #[inline(always)]
+                |index, row| visit(index, row),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn each_in_block(&self, first: usize, mut visit: impl FnMut(usize, R)) {
+        let len = BLOCK_ROWS.min(self.len - first);
+        R::each_in_block(
+            &self.columns,
+            first / BLOCK_ROWS,
+            len,
+            #[inline(always)]
+            |offset, row| visit(first + offset, row),
+        );
+    }
+
+    /// These rows of a column as Arrow. The key of a dictionary column is the value's
     /// [`Text::id`], or its label's discriminant.
-    pub fn column(&self, name: &str) -> Option<ArrayRef> {
+    pub fn column(&self, name: &str, rows: &[u32]) -> Option<ArrayRef> {
         let texts: ArrayRef = self.texts.clone();
-        R::array(&self.columns, name, 0..self.len, &texts)
+        R::array(&self.columns, name, rows, &texts)
     }
 }
 
@@ -172,9 +237,8 @@ impl<R: Row> AnyTable for Table<R> {
     }
 
     fn batch(&self, rows: Range<usize>) -> RecordBatch {
-        let (fields, texts): (_, ArrayRef) = (R::fields(), self.texts.clone());
-        let columns =
-            fields.iter().filter_map(|field| R::array(&self.columns, field.name(), rows.clone(), &texts)).collect();
+        let (fields, rows) = (R::fields(), Vec::from_iter(rows.map(|row| row as u32)));
+        let columns = fields.iter().filter_map(|field| self.column(field.name(), &rows)).collect();
         RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
             .expect("fields and arrays come from one declaration")
     }

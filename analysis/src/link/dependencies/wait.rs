@@ -3,6 +3,7 @@
 use kernscope_ingest::Trace;
 
 use crate::base::intervals::Span;
+use crate::base::sort::sort_by_column;
 use crate::link::launches::Launches;
 
 /// A row of `gpu` or of `calls`.
@@ -23,7 +24,7 @@ pub(crate) struct Dependency {
 /// A device, and a stream of it.
 pub(crate) type Stream = (i32, Option<i64>);
 
-#[inline]
+#[inline(always)]
 pub(crate) fn stream_of(trace: &Trace, row: usize) -> Stream {
     let row = trace.gpu.row(row);
     (row.device, row.stream)
@@ -43,7 +44,7 @@ impl Stretch {
         let mut rows = Vec::from_iter(trace.gpu.pick(|row, work| {
             (work.end_ns >= span.start_ns && (work.start_ns <= span.end_ns || is_launched(row))).then_some(row)
         }));
-        rows.sort_by_key(|&row| trace.gpu.row(row).start_ns);
+        sort_by_column(&mut rows, |row| trace.gpu.row(row).start_ns);
         Self { span, rows }
     }
 }

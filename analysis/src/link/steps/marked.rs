@@ -62,7 +62,7 @@ fn markers(capture: &Capture<'_>, of_server: &[RangeRow]) -> Vec<RangeRow> {
     }
     let marked = ranges.pick(|index, range| (range.kind == RangeKind::Step).then_some(index));
     let mut found: Vec<RangeRow> = marked.map(|index| ranges.row(index)).collect();
-    if found.is_empty() && ranges.rows().any(|range| range.kind == RangeKind::Annotation) {
+    if found.is_empty() && ranges.any(|range| range.kind == RangeKind::Annotation) {
         found = USUAL_NAMES
             .iter()
             .map(|pattern| named(pattern, &[RangeKind::Annotation]))
@@ -142,10 +142,10 @@ pub(super) fn find(capture: &Capture<'_>, launches: &Launches) -> Found {
     let (mut unowned, mut owned_ns, mut between_ns) = (Vec::new(), 0, 0);
     let asides = capture.asides();
     let last_end_ns = markers.last().map_or(0, |last| last.end_ns);
-    for index in 0..trace.gpu.len() {
-        let (row, call) = (trace.gpu.row(index), launches.call(trace, index));
+    trace.gpu.each(|index, row| {
+        let call = launches.call(trace, index);
         if call.is_some_and(|call| row.process.is_some() && call.process != first.process) {
-            continue;
+            return;
         }
         let span = Span::new(row.start_ns, row.end_ns);
         let owner = row.step.and_then(|number| by_number.get(&number).copied()).or_else(|| match call {
@@ -165,7 +165,7 @@ pub(super) fn find(capture: &Capture<'_>, launches: &Launches) -> Found {
             None if call.is_some_and(|call| call.start_ns < last_end_ns) => between_ns += span.length_ns(),
             None => {}
         }
-    }
+    });
     if let Some(share) = ratio(between_ns, owned_ns + between_ns).filter(|&share| share > MAX_SHARE_BETWEEN) {
         let message = format!(
             "{} of the GPU's work was launched between the steps' ranges. Step times include it, but each step's kernels, \

@@ -30,7 +30,7 @@ pub(super) fn host_time(scope: &Scope<'_>, steps: Range<usize>) -> Option<Estima
     let trace = scope.trace;
     let hides_waits = trace.calls.is_empty()
         || scope.launches().clock_mismatch.is_some()
-        || trace.gpu.rows().any(|row| row.operator.is_some());
+        || trace.gpu.any(|row| row.operator.is_some());
     let ranges: Vec<Span> = scope.steps().steps[steps].iter().map(|step| step.host).collect::<Option<_>>()?;
     let whole = ranges.iter().copied().reduce(Span::hull).filter(|_| trace.gpu.is_empty() || !hides_waits)?;
     let mut driving = scope.training_lanes();

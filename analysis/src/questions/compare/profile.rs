@@ -152,7 +152,7 @@ fn buckets(budgets: &[&Budget]) -> Option<Vec<Estimate>> {
 
 fn kernel_times(scope: &Scope<'_>, keys: &[Key]) -> Result<BTreeMap<Values, KernelTime>> {
     let used = scope.rated_steps();
-    let found = (scope.kernels_of_steps(&[], groups::columns(scope, keys))?)
+    let found = (scope.kernels_of_steps(groups::columns(scope, keys))?)
         .group_by([groups::by(keys), vec![col("step")]].concat())
         .agg([groups::example(), len().alias("count"), col("duration_ns").sum()])
         .collect()?;

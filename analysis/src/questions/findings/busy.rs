@@ -88,7 +88,10 @@ impl Suspects {
     pub fn by_device(scope: &Scope<'_>) -> BTreeMap<i32, Self> {
         let (kernel, mut all) = (scope.by_name(Kernel::of), BTreeMap::<i32, Self>::new());
         let apart = scope.apart();
-        for row in scope.trace.gpu.rows().filter(|row| !apart.contains(row.start_ns)) {
+        scope.trace.gpu.each(|_, row| {
+            if apart.contains(row.start_ns) {
+                return;
+            }
             let (own, span) = (all.entry(row.device).or_default(), Span::new(row.start_ns, row.end_ns));
             match row.kind {
                 GpuKind::Kernel => match kernel(row.name) {
@@ -105,7 +108,7 @@ impl Suspects {
                 GpuKind::Copy | GpuKind::Memset => {}
                 _ => own.uses_graphs = true,
             }
-        }
+        });
         all
     }
 

@@ -131,6 +131,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
         let has_marked_steps = !scope.steps().is_inferred && scope.rated_span().is_some();
         let started_ns = (!has_marked_steps).then(|| self.calls.end_of_start_up_ns(gaps, activity, window)).flatten();
         let (mut losses, mut previous_launch_ns, mut tally) = (Losses::default(), None, Tally::new(scope));
+        let mut is_synchronising = self.calls.synchronising.follower();
         for gap in gaps.within(window) {
             let call = gap.next_row.and_then(|row| launches.call(trace, row as usize));
             // Work that was launched since the previous gap's would have run by the end of this one.
@@ -155,7 +156,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
                 continue;
             }
             // A synchronisation that was waiting as the GPU ran dry kept the host from queueing more.
-            let was_waiting = self.calls.synchronising.contains(gap.idle_since_ns);
+            let was_waiting = is_synchronising(gap.idle_since_ns);
             let host_ns = parts.host_ns + parts.in_launch_ns + parts.queued_ns - blocked_ns;
             let loss = if host_ns >= LAUNCH_GAP_NS {
                 losses.add(Loss::SlowLaunches, parts.in_launch_ns);

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use kernscope_ingest::{GpuKind, RangeKind, RangeRow, Text};
+use kernscope_ingest::{GpuKind, GpuRow, RangeKind, RangeRow, Text};
 use polars::prelude::*;
 
 use super::operators::{Arguments, Clues, Operator, Precision, Standing, Work, shapes};
@@ -195,8 +195,11 @@ fn kernels(scope: &Scope<'_>, next_inputs: &HashMap<usize, Text>, grouping: Grou
         SIGNS.iter().enumerate().map(|(sign, name)| column(name, &|row| owners[row].map(|_| shows(row, sign).into()))),
     );
     let arithmetic_ns = (col("duration_ns") * col("is_arithmetic").cast(DataType::Int64)).alias("arithmetic_ns");
-    let is_selected = if is_by_step { scope.is_on_selected_gpu().unwrap_or(lit(true)) } else { scope.is_selected() };
-    Ok(scope.work(GpuKind::Kernel, &[], columns)?.with_columns([is_selected.alias("selected"), arithmetic_ns]))
+    let is_selected = |_, work: GpuRow| {
+        Some(if is_by_step { scope.selection.has_device(work.device) } else { scope.is_selected(work) })
+    };
+    columns.push(Column::new("selected".into(), Vec::from_iter(scope.trace.gpu.pick(is_selected))));
+    Ok(scope.work(|_, work| work.kind == GpuKind::Kernel, &["device"], columns)?.with_column(arithmetic_ns))
 }
 
 impl Calls {

@@ -151,7 +151,7 @@ fn kernels<'s>(scope: &'s Scope<'_>) -> impl Iterator<Item = (usize, Kernel)> + 
 
 impl StepFlops {
     pub(crate) fn of(scope: &Scope<'_>, options: FlopsOptions) -> Result<Self> {
-        let has_shapes = !scope.trace.gpu.is_empty() && scope.trace.ranges.rows().any(|row| row.input_shapes.is_some());
+        let has_shapes = !scope.trace.gpu.is_empty() && scope.trace.ranges.any(|row| row.input_shapes.is_some());
         if !(has_shapes || options.flops_per_step.is_some()) || scope.rated_steps().is_empty() {
             return Ok(Self::default());
         }

@@ -9,6 +9,7 @@ use super::overview::Overview;
 use crate::base::innermost::Lane as Thread;
 use crate::base::intervals::Span;
 use crate::base::names::{KernelClass, printable};
+use crate::base::sort::sort_by_column;
 use crate::base::stacking::Stack;
 use crate::run::scope::Scope;
 
@@ -104,7 +105,7 @@ impl Layout {
             let is_shown = touches(Span::new(work.start_ns, work.end_ns), window);
             (is_shown && scope.selection.has_device(work.device)).then_some(row as u32)
         }));
-        self.work.sort_by_key(|&row| gpu.row(row as usize).start_ns);
+        sort_by_column(&mut self.work, |row| gpu.row(row as usize).start_ns);
         let mut devices: BTreeMap<i32, BTreeMap<Option<i64>, Vec<u32>>> =
             scope.whole_gpus().keys().map(|&device| (device, BTreeMap::new())).collect();
         for &row in &self.work {

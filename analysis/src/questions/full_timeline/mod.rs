@@ -21,6 +21,7 @@ pub use pack::{Layer, compress};
 pub use replays::Replayed;
 pub use source::{Extent, Extents, SourceTimeline, TimelineStep};
 
+use super::replay::Cut;
 use super::run_clock::RunClock;
 use crate::base::error::Result;
 use crate::base::warning::Warning;
@@ -29,7 +30,7 @@ use crate::run::clock::{SourceClock, align};
 use crate::run::collectives::Matched;
 use crate::run::scope::Scope;
 use crate::run::source::SourceInfo;
-use replays::{Cuts, Replays};
+use replays::Replays;
 
 /// Lays out the whole run, with its critical path and the usual what-ifs.
 #[derive(Debug)]
@@ -62,12 +63,12 @@ pub struct RunTimeline {
 }
 
 impl Analysis for FullTimeline {
-    type Part = (Option<SourceTimeline>, (SourceClock, Option<Cuts>));
+    type Part = (Option<SourceTimeline>, (SourceClock, Option<Cut>));
     type Output = RunTimeline;
 
     fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {
         let (timeline, cuts) = rayon::join(|| SourceTimeline::of(scope), || self.replays.cut(scope));
-        Ok((timeline, (SourceClock::of(scope), cuts?)))
+        Ok((timeline, (SourceClock::of(scope), cuts)))
     }
 
     fn merge(

@@ -51,6 +51,17 @@ pub struct Budget {
 
 impl Budget {
     pub(crate) fn measure(activity: &Activity, gaps: &Gaps, ledger: &Ledger<'_, '_>, window: Span) -> Self {
+        Self::itemise(activity, gaps, ledger, window, |_, _| {})
+    }
+
+    /// Also gives `visit` each part of the idle time.
+    pub(super) fn itemise(
+        activity: &Activity,
+        gaps: &Gaps,
+        ledger: &Ledger<'_, '_>,
+        window: Span,
+        mut visit: impl FnMut(Cause, i64),
+    ) -> Self {
         let busy = DeviceUse::measure(0, activity, window);
         let mut budget = Self {
             compute_ns: busy.kernel_busy_ns - busy.exposed_communication_ns,
@@ -71,6 +82,7 @@ impl Budget {
                     Cause::Dependency => &mut budget.idle.dependency_ns,
                     Cause::Unknown => &mut budget.idle.unknown_ns,
                 } += ns;
+                visit(cause, ns);
             });
         }
         // A pause in the tracing is neither.

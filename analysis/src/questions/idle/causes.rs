@@ -161,12 +161,9 @@ impl<'s, 'a> Host<'s, 'a> {
     /// frame is mostly plumbing.
     pub fn with_names(scope: &'s Scope<'a>) -> Self {
         let host = scope.host();
-        let names = vec![
-            scope.host_operators().clone(),
-            host.innermost(|row| host.range(row).is_none()),
-            host.innermost_of(&[RangeKind::Annotation]),
-            host.innermost_of(&[RangeKind::PythonFrame]),
-        ];
+        let of_kind = |kind| scope.trace.ranges.any(|range| range.kind == kind).then(|| host.innermost_of(&[kind]));
+        let mut names = vec![scope.host_operators().clone(), host.innermost(|row| host.range(row).is_none())];
+        names.extend([RangeKind::Annotation, RangeKind::PythonFrame].into_iter().filter_map(of_kind));
         Self { names, ..Self::of_waits(scope) }
     }
 
@@ -174,7 +171,7 @@ impl<'s, 'a> Host<'s, 'a> {
     pub fn explain(&self, gap: Gap, mut visit: impl FnMut(Span, Cause)) {
         self.divide(gap, |span, blame| match blame {
             Blame::Known(cause) => visit(span, cause),
-            Blame::Threads(lanes) => self.attribute(span, lanes, 0, &mut visit),
+            Blame::Threads(lanes) => self.attribute(span, lanes, &mut visit),
         })
     }
 
@@ -202,35 +199,55 @@ impl<'s, 'a> Host<'s, 'a> {
         }
     }
 
-    /// Gives `span` to the layers from number `attempt / 2` on, trying both lanes in each.
-    pub(super) fn attribute(&self, span: Span, lanes: Threads, attempt: usize, visit: &mut impl FnMut(Span, Cause)) {
-        let (layer, lane) = (attempt / 2, lanes[attempt % 2].as_ref());
-        if layer >= self.waits.len() + self.names.len() {
-            return visit(span, Cause::Untraced);
+    /// Gives `span` to one layer after another, trying both lanes in each.
+    pub(super) fn attribute(&self, span: Span, lanes: Threads, visit: &mut impl FnMut(Span, Cause)) {
+        let (mut layers, mut count) = ([None; MOST_LAYERS], 0);
+        let mut add = |layer| (layers[count], count) = (Some(layer), count + 1);
+        for waits in self.waits.iter().filter(|waits| !waits.is_empty()) {
+            lanes.iter().flatten().filter_map(|lane| waits.get(lane)).for_each(|waits| add(Layer::Waits(waits)));
         }
-        if lane.is_none() || self.waits.get(layer).is_some_and(HashMap::is_empty) {
-            return self.attribute(span, lanes, attempt + 1, visit);
+        if !self.names.is_empty() {
+            let timelines = lanes.map(|lane| self.scope.host().timeline(&lane?));
+            for names in &self.names {
+                timelines.iter().flatten().for_each(|rows| add(Layer::Names(rows, names)));
+            }
         }
+        self.give(span, &layers[..count], visit);
+    }
+
+    fn give(&self, span: Span, layers: &[Option<Layer<'_>>], visit: &mut impl FnMut(Span, Cause)) {
+        let [Some(layer), later @ ..] = layers else { return visit(span, Cause::Untraced) };
         let mut from_ns = span.start_ns;
-        let mut give = |piece: Span, cause: Cause| {
+        let mut take = |piece: Span, cause: Cause| {
             if from_ns < piece.start_ns {
-                self.attribute(Span::new(from_ns, piece.start_ns), lanes, attempt + 1, visit);
+                self.give(Span::new(from_ns, piece.start_ns), later, visit);
             }
             visit(piece, cause);
             from_ns = piece.end_ns;
         };
-        if let Some(waits) = self.waits.get(layer) {
-            let pieces = lane.and_then(|lane| waits.get(lane)).into_iter().flat_map(|waits| waits.within(span));
-            pieces.for_each(|(piece, cause)| give(piece, cause));
-        } else {
-            let (host, names) = (self.scope.host(), &self.names[layer - self.waits.len()]);
-            for (piece, row) in lane.and_then(|lane| host.timeline(lane)).into_iter().flat_map(|rows| rows.within(span))
-            {
-                names.get(row as usize).into_iter().for_each(|named| give(piece, Cause::Operation(host.name(named))));
+        match layer {
+            Layer::Waits(waits) => waits.within(span).for_each(|(piece, cause)| take(piece, cause)),
+            Layer::Names(rows, names) => {
+                let host = self.scope.host();
+                for (piece, row) in rows.within(span) {
+                    if let Some(named) = names.get(row as usize) {
+                        take(piece, Cause::Operation(host.name(named)));
+                    }
+                }
             }
         }
         if from_ns < span.end_ns {
-            self.attribute(Span::new(from_ns, span.end_ns), lanes, attempt + 1, visit);
+            self.give(Span::new(from_ns, span.end_ns), later, visit);
         }
     }
+}
+
+/// Two kinds of waits and four of names, on two threads.
+const MOST_LAYERS: usize = 12;
+
+/// What one thread did, by one of the accounts of a [`Host`].
+#[derive(Clone, Copy)]
+enum Layer<'h> {
+    Waits(&'h Innermost<Cause>),
+    Names(&'h Innermost<u32>, &'h RowRefs),
 }

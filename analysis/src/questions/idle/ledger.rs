@@ -60,7 +60,7 @@ impl<'s, 'a> Ledger<'s, 'a> {
     }
 
     fn add_events(&self, span: Span, threads: Threads, visit: &mut impl FnMut(Cause, i64)) {
-        self.host.attribute(span, threads, 0, &mut |piece, cause| visit(cause, piece.length_ns()))
+        self.host.attribute(span, threads, &mut |piece, cause| visit(cause, piece.length_ns()))
     }
 
     fn block(&self, span: Span, threads: Threads) -> Totals {

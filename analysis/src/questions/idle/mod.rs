@@ -189,7 +189,11 @@ impl Idle {
         let Some((window, kind)) = budget_window(scope) else { return };
         let measure = |span| Budget::measure(activity, gaps, ledger, span);
         let (name, queue) = (scope.device_name(device), Queue::measure(scope, device, gaps, window));
-        report.devices.push(DeviceBudget { source: 0, device, name, window: kind, budget: measure(window), queue });
+        let mut blamed = foldhash::HashMap::<_, i64>::default();
+        let budget = Budget::itemise(activity, gaps, ledger, window, |cause, ns| {
+            cause.operation().into_iter().for_each(|name| *blamed.entry(name).or_default() += ns)
+        });
+        report.devices.push(DeviceBudget { source: 0, device, name, window: kind, budget, queue });
         let used = scope.rated_steps();
         for (index, step) in
             scope.steps().steps.iter().enumerate().filter(|(_, step)| step.time.overlap(window) == Some(step.time))
@@ -203,15 +207,12 @@ impl Idle {
             });
         }
 
-        let mut blamed = foldhash::HashMap::<_, i64>::default();
         let mut longest = BinaryHeap::new();
-        for gap in gaps.within(window) {
-            ledger.add_up(gap, |cause, ns| {
-                cause.operation().into_iter().for_each(|name| *blamed.entry(name).or_default() += ns)
-            });
-            longest.push((-gap.span.length_ns(), gap));
-            if longest.len() > self.top {
-                longest.pop();
+        for ranked in gaps.within(window).map(|gap| (-gap.span.length_ns(), gap)) {
+            if longest.len() < self.top {
+                longest.push(ranked);
+            } else if let Some(mut shortest) = longest.peek_mut().filter(|shortest| ranked < **shortest) {
+                *shortest = ranked;
             }
         }
         let operation = |(name, idle_ns)| BlamedOperation { name: scope.trace.text(name).to_owned(), idle_ns };

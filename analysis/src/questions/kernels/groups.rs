@@ -18,8 +18,7 @@ pub(crate) type Values = Vec<Value>;
 
 /// The columns that a query on `work` needs in order to group by `keys`.
 pub(crate) fn columns(scope: &Scope<'_>, keys: &[Key]) -> Vec<Column> {
-    let rows = Column::new("row".into(), Vec::from_iter(0..scope.trace.gpu.len() as u32));
-    keys.iter().map(|&key| scope.key_column(key)).chain([rows]).collect()
+    keys.iter().map(|&key| scope.key_column(key)).collect()
 }
 
 pub(crate) fn by(keys: &[Key]) -> Vec<Expr> {

@@ -71,7 +71,7 @@ fn refusal(scope: &Scope<'_>) -> Option<String> {
         _ if trace.source.kind == SourceKind::Summary || trace.source.kind == SourceKind::MetricRun => {
             "it has totals or counters, and no timeline. Capture a trace".to_owned()
         }
-        _ if trace.gpu.is_empty() && trace.calls.rows().any(|call| role(call.name).is_launch()) => {
+        _ if trace.gpu.is_empty() && trace.calls.any(|call| role(call.name).is_launch()) => {
             "its launches have no GPU records".to_owned()
         }
         _ if !trace.gpu.is_empty() && !launches.has_any() => {

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use kernscope_ingest::GpuKind;
+use kernscope_ingest::{GpuKind, GpuRow};
 
 use crate::base::intervals::Span;
+use crate::base::sort::sort_by_column;
 use crate::link::dependencies::stream_of;
 use crate::run::scope::Scope;
 
@@ -45,12 +46,11 @@ impl Extent {
             if chosen.is_empty() { Self::of_window(scope)? } else { Self::of_steps(scope, chosen.clone()) };
         let (trace, begin_ns, end_ns) = (scope.trace, extent.times_ns[0], *extent.times_ns.last()?);
         let earliest_ns = if extent.first_number.is_some() { extent.host.start_ns.min(begin_ns) } else { i64::MIN };
-        let is_wanted = |row: usize| {
-            let work = trace.gpu.row(row);
-            work.kind != GpuKind::Migration && scope.selection.has_device(work.device)
-        };
-        let place = |row: usize| {
-            let work = trace.gpu.row(row);
+        let place = |row: usize, work: GpuRow| {
+            if work.end_ns < earliest_ns || work.kind == GpuKind::Migration || !scope.selection.has_device(work.device)
+            {
+                return None;
+            }
             let milestone = match list.of_work.get(row).filter(|_| extent.has_steps) {
                 Some(step) if step >= chosen.end => return None,
                 Some(step) => Some((step + 1).saturating_sub(chosen.start) as u32),
@@ -62,10 +62,7 @@ impl Extent {
             };
             Some(Work { row: row as u32, milestone })
         };
-        let mut work: Vec<Work> = (0..trace.gpu.len())
-            .filter(|&row| trace.gpu.row(row).end_ns >= earliest_ns && is_wanted(row))
-            .filter_map(place)
-            .collect();
+        let mut work: Vec<Work> = trace.gpu.pick(place).collect();
         if extent.first_number.is_none() {
             // Only the launches tell where the host was.
             let lead_in = chosen.start.saturating_sub(LEAD_IN_STEPS);
@@ -79,7 +76,9 @@ impl Extent {
             extent.counted_from_ns = counted.filter_map(launch).map(|call| call.start_ns).min().unwrap_or(begin_ns);
         }
         work.retain(|work| work.milestone > Some(0) || trace.gpu.row(work.row as usize).end_ns > extent.host.start_ns);
-        work.sort_by_key(|work| (stream_of(trace, work.row as usize), trace.gpu.row(work.row as usize).start_ns));
+        sort_by_column(&mut work, |work| {
+            (stream_of(trace, work.row as usize), trace.gpu.row(work.row as usize).start_ns)
+        });
         Some(Self { work, ..extent })
     }
 

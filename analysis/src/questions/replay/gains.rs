@@ -72,8 +72,9 @@ fn typical_steps(scope: &Scope<'_>, ranks: usize) -> Option<Range<usize>> {
 impl Gains {
     /// `None` for a source without steps or cut down to one kind of them, and for one of very many ranks.
     pub fn cut(scope: &Scope<'_>) -> Option<Cut> {
-        let ranks =
-            Some(scope.trace.source.world_size.unwrap_or(1)).filter(|ranks| (1..=MOST_RANKS).contains(ranks))?;
+        let source = &scope.trace.source;
+        let is_of_few = |ranks: &i64| (1..=MOST_RANKS).contains(ranks) && source.rank < Some(MOST_RANKS);
+        let ranks = Some(source.world_size.unwrap_or(1)).filter(is_of_few)?;
         let steps = Some(typical_steps(scope, ranks as usize).filter(|_| scope.uncut.is_none())?);
         let request = Request { steps, targets: targets(), keys: &[Key::Name], ..Request::default() };
         Some(Cut::of(scope, &request))

@@ -71,7 +71,7 @@ fn events(scope: &Scope<'_>, extent: &Extent, dependencies: &[Dependency], gpu: 
     let milestone = |(index, time_ns): (usize, &Option<i64>)| Some(((*time_ns)?, Event::Milestone(index as u32)));
     events.extend(extent.host_ends_ns.iter().enumerate().filter_map(milestone));
     events.sort();
-    if trace.gpu.rows().any(|row| row.operator.is_some()) {
+    if trace.gpu.any(|row| row.operator.is_some()) {
         events.extend(drains(scope, extent, &events));
         events.sort();
     }

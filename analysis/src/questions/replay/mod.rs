@@ -33,6 +33,6 @@ pub use like::{OperatorTimes, TimeOperators};
 pub use marks::{PathMark, PathMarks};
 pub use oracle::Prediction;
 pub use path::{CriticalPath, PathReport, PathRow, Shares};
-pub(crate) use traced::PathStretch;
+pub(crate) use traced::{PathAndChanges, PathStretch};
 pub(crate) use usual::ESTIMATED_SPEEDUP;
 pub use whatif::{CurvePoint, UsualChange, WhatIf, WhatIfReport};

@@ -6,9 +6,11 @@ use super::job::Job;
 use super::path::{CriticalPath, PathReport};
 use super::play::{Played, Player, Scenario};
 use super::tags::Request;
+use super::whatif::{WhatIf, WhatIfReport};
 use crate::base::error::Result;
 use crate::base::intervals::Span;
 use crate::base::warning::Warning;
+use crate::link::keys::Key;
 use crate::run::scope::Scope;
 use crate::run::source::SourceInfo;
 
@@ -88,7 +90,11 @@ pub(super) fn stretches(job: &Job, played: &Played<'_>) -> Vec<PathStretch> {
 impl CriticalPath {
     /// What [`trace`](Self::trace) needs of a source.
     pub(crate) fn cut_to_trace(&self, scope: &Scope<'_>) -> Cut {
-        Cut::of(scope, &Request { keys: &self.keys, names_host: true, keeps_origins: true, ..Request::default() })
+        Cut::of(scope, &self.request())
+    }
+
+    fn request(&self) -> Request<'_> {
+        Request { keys: &self.keys, names_host: true, keeps_origins: true, ..Request::default() }
     }
 
     /// The answer, and the path by source and in order of time.
@@ -98,9 +104,46 @@ impl CriticalPath {
         sources: &[SourceInfo],
         warnings: &mut Vec<Warning>,
     ) -> Result<(PathReport, Vec<PathStretch>)> {
-        let job = Job::of(cuts, sources, warnings)?;
-        let player = Player::new(&job);
+        Ok(self.trace_job(&Job::of(cuts, sources, warnings)?, sources, warnings))
+    }
+
+    fn trace_job(
+        &self,
+        job: &Job,
+        sources: &[SourceInfo],
+        warnings: &mut Vec<Warning>,
+    ) -> (PathReport, Vec<PathStretch>) {
+        let player = Player::new(job);
         let played = player.play(&Scenario::default());
-        Ok((self.report(&player, &played, sources, warnings), stretches(&job, &played)))
+        (self.report(&player, &played, sources, warnings), stretches(job, &played))
+    }
+}
+
+/// The critical path by name, and the usual what-ifs, from one graph.
+#[derive(Debug)]
+pub(crate) struct PathAndChanges(CriticalPath, WhatIf);
+
+impl Default for PathAndChanges {
+    fn default() -> Self {
+        Self(CriticalPath { keys: vec![Key::Name] }, WhatIf::default())
+    }
+}
+
+impl PathAndChanges {
+    pub fn cut(&self, scope: &Scope<'_>) -> Cut {
+        Cut::of(scope, &Request { targets: self.1.targets(), ..self.0.request() })
+    }
+
+    pub fn answer(
+        &self,
+        cuts: Vec<Cut>,
+        sources: &[SourceInfo],
+        warnings: &mut Vec<Warning>,
+    ) -> Result<((PathReport, WhatIfReport), Vec<PathStretch>)> {
+        let job = Job::of(cuts, sources, warnings)?;
+        // The path's warnings are among those of the changes.
+        let ((path, stretches), changes) =
+            rayon::join(|| self.0.trace_job(&job, sources, &mut Vec::new()), || self.1.answer(&job, warnings));
+        Ok(((path, changes?), stretches))
     }
 }

@@ -142,7 +142,7 @@ impl WhatIf {
         self.changes.is_empty() && self.like.is_none() && self.curves.is_empty()
     }
 
-    fn targets(&self) -> Vec<&Target> {
+    pub(super) fn targets(&self) -> Vec<&Target> {
         let usual = USUAL.iter().filter(|_| self.ranks_the_usual()).flat_map(|usual| usual.changes);
         self.changes.iter().chain(usual).filter_map(Change::target).chain(&self.curves).collect()
     }
@@ -210,13 +210,18 @@ impl Analysis for WhatIf {
     }
 
     fn merge(&self, cuts: Vec<Cut>, sources: &[SourceInfo], warnings: &mut Vec<Warning>) -> Result<WhatIfReport> {
-        let job = Job::of(cuts, sources, warnings)?;
-        let oracle = Oracle::new(&job, self.targets(), warnings);
+        self.answer(&Job::of(cuts, sources, warnings)?, warnings)
+    }
+}
+
+impl WhatIf {
+    pub(super) fn answer(&self, job: &Job, warnings: &mut Vec<Warning>) -> Result<WhatIfReport> {
+        let oracle = Oracle::new(job, self.targets(), warnings);
         for change in self.changes.iter().filter(|change| !oracle.applies(change)) {
             warnings.push(idle_change(change)?);
         }
         if self.like.is_some() {
-            check_like(&job, warnings)?;
+            check_like(job, warnings)?;
         }
         let as_it_is = oracle.predict(&Scenario::default());
         let (rows, together) = if self.ranks_the_usual() { oracle.rank() } else { Default::default() };

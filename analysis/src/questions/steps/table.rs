@@ -156,7 +156,7 @@ fn kernels_by_phase(scope: &Scope<'_>) -> Result<Vec<Vec<(Phase, i64, i64)>>> {
     if scope.phases().are_known() {
         phases.iter_mut().zip(scope.work_phases()).for_each(|(id, phase)| *id = phase.unwrap_or(Phase::Other) as u32);
     }
-    let found = (scope.kernels_of_steps(&[], vec![Column::new("phase".into(), phases)])?)
+    let found = (scope.kernels_of_steps(vec![Column::new("phase".into(), phases)])?)
         .group_by([col("step"), col("phase")])
         .agg([len().alias("count"), col("duration_ns").sum()])
         .collect()?;

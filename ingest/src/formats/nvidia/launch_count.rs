@@ -28,13 +28,20 @@ pub(super) fn skips_host(
 }
 
 fn count_launches(trace: &TraceBuilder) -> u64 {
-    let mut launches = Vec::with_capacity(trace.gpu.len());
-    trace.gpu.inspect(|row| {
-        if matches!(row.kind, GpuKind::Kernel | GpuKind::Graph) {
-            launches.extend(row.correlation.map(|id| (row.process, id)));
-        }
-    });
-    launches.sort();
-    launches.dedup();
-    launches.len() as u64
+    // Ids mostly rise in long runs, so a word of 64 bits holds several.
+    let (mut words, mut latest) = (foldhash::HashMap::<_, u64>::default(), ((None, 0), 0));
+    trace.gpu.inspect(
+        #[inline(always)]
+        |row| {
+            if let (GpuKind::Kernel | GpuKind::Graph, Some(id)) = (row.kind, row.correlation) {
+                if latest.0 != (row.process, id >> 6) {
+                    *words.entry(latest.0).or_default() |= latest.1;
+                    latest = ((row.process, id >> 6), 0);
+                }
+                latest.1 |= 1 << (id & 63);
+            }
+        },
+    );
+    *words.entry(latest.0).or_default() |= latest.1;
+    words.values().map(|word| u64::from(word.count_ones())).sum()
 }
