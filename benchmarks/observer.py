@@ -13,7 +13,9 @@ import time
 from contextlib import ExitStack
 
 LAYER_COUNTS = (10, 150)
-PROCESS_PAIRS, ROUNDS, STEPS = 3, 200, 30
+PROCESS_PAIRS, BLOCKS, STEPS = 5, 20, 30
+# The observer works through its notes ten times a second, which the median of single rounds would miss.
+ROUNDS_OF_A_BLOCK = 20
 
 
 def serve_rounds() -> None:
@@ -43,6 +45,11 @@ def step_us(process: subprocess.Popen[bytes], layers: int) -> float:
     return float(process.stdout.readline())
 
 
+def block_us(pair: list[subprocess.Popen[bytes]], layers: int) -> list[float]:
+    rounds = [[step_us(process, layers) for process in pair] for _ in range(ROUNDS_OF_A_BLOCK)]
+    return [statistics.mean(times_us) for times_us in zip(*rounds, strict=True)]
+
+
 def measure(kernscope: str) -> str:
     child = [sys.executable, __file__, "--child"]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
@@ -54,9 +61,9 @@ def measure(kernscope: str) -> str:
         ]
         results = []
         for layers in LAYER_COUNTS:
-            rounds = [[step_us(process, layers) for process in pair] for _ in range(ROUNDS)]
-            plain_us = statistics.median(plain for plain, _ in rounds)
-            added_us = statistics.median(recorded - plain for plain, recorded in rounds)
+            blocks = [block_us(pair, layers) for _ in range(BLOCKS)]
+            plain_us = statistics.median(plain for plain, _ in blocks)
+            added_us = statistics.median(recorded - plain for plain, recorded in blocks)
             results.append(f"{layers} layers: {plain_us:.0f} µs a step, and {added_us:+.0f} µs under record")
     return "; ".join(results)
 

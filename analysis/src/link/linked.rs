@@ -57,6 +57,7 @@ struct Columns<'a> {
     host: OnceLock<Host<'a>>,
     host_operators: OnceLock<RowRefs>,
     host_ranges: OnceLock<RowRefs>,
+    host_doings: OnceLock<Vec<RowRefs>>,
     backward: OnceLock<Backward>,
     scoped: OnceLock<Scoped<'a>>,
     layers: OnceLock<Layers<'a>>,
@@ -215,6 +216,16 @@ impl<'a> Linked<'a> {
     /// Likewise the innermost annotation or step.
     pub(crate) fn host_ranges(&self) -> &RowRefs {
         self.columns.host_ranges.get_or_init(|| self.host().innermost_of(&[RangeKind::Annotation, RangeKind::Step]))
+    }
+
+    /// Likewise the innermost call, annotation and Python frame, as far as the trace has any.
+    pub(crate) fn host_doings(&self) -> &[RowRefs] {
+        self.columns.host_doings.get_or_init(|| {
+            let host = self.host();
+            let of_kind = |kind| self.trace.ranges.any(|range| range.kind == kind).then(|| host.innermost_of(&[kind]));
+            let ranges = [RangeKind::Annotation, RangeKind::PythonFrame].into_iter().filter_map(of_kind);
+            [host.innermost(|row| host.range(row).is_none())].into_iter().chain(ranges).collect()
+        })
     }
 
     pub(crate) fn backward(&self) -> &Backward {

@@ -84,10 +84,7 @@ pub(super) fn page(analysed: &Analysed<MemoryReport>, medium: Medium) -> Page {
         .map(|row| [Cell::text(place(sources, row.source, row.device)), Cell::bytes(row.peak_bytes)]);
     page.table(Table::new(["Sampled", "Most in use"], sampled));
     if report.devices.is_empty() {
-        page.paragraph(
-            "The input has no allocation records for the selected memory. Capture with kernscope.torch.profile, \
-             with torch.profiler and profile_memory=True, or with torch.cuda.memory._dump_snapshot. --device cpu shows the host's allocators.",
-        );
+        page.paragraph(format!("The input has {}", crate::figures::memory::lack(report)));
     }
     page
 }

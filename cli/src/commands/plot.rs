@@ -156,7 +156,7 @@ impl Plot {
             Kind::Utilization => self.draw(&OnRunClock(utilization::question(self.bins.into())), utilization::figure),
             Kind::Steps => self.draw(&Steps::default(), steps::figure),
             Kind::Budget => self.draw(&Idle::default(), budget::figure),
-            Kind::Memory => self.draw(&memory::question(), memory::figure),
+            Kind::Memory => self.draw(&OnRunClock(memory::question()), memory::figure),
             Kind::Roofline => {
                 let mut question = Flops::default();
                 question.peak_tflops = self.peak_tflops;

@@ -70,7 +70,11 @@ fn over_time(memory: &DeviceMemory, peak_ns: i64, notes: &mut Vec<String>) -> Ch
     let peak = Series::ink(format!("peak, {}", units::bytes(memory.peak_bytes as f64)));
     layers.push(Layer::Scatter(peak, vec![Point::new(peak_ns as f64, memory.peak_bytes as f64)]));
     Chart::Panels(Panels::single(
-        time_axis("Time since the first allocation"),
+        time_axis(if memory.origin_ns.is_some() {
+            "Time since the first GPU activity"
+        } else {
+            "Time since the first allocation"
+        }),
         Axis::new("Memory", Unit::Bytes),
         layers,
     ))
@@ -85,12 +89,20 @@ fn at_peak(memory: &DeviceMemory) -> Chart {
     Chart::Bars(Bars { axis: Axis::new("Memory", Unit::Bytes), bars })
 }
 
+/// What a report without devices lacks, and what to do about it.
+pub fn lack(report: &MemoryReport) -> &'static str {
+    if report.passes_over_host {
+        "allocation records only for the host's memory. Give --device cpu to see them."
+    } else {
+        "no allocation records for the selected memory. Run a PyTorch program under `kernscope record`, or capture it with \
+         torch.profiler and profile_memory=True, or with torch.cuda.memory._dump_snapshot."
+    }
+}
+
+/// The report's times must be on the run's clock.
 pub fn figure(report: &MemoryReport, sources: &[SourceInfo]) -> Result<Figure> {
     let Some(memory) = report.devices.first() else {
-        bail!(
-            "these inputs have no allocation records for the selected memory. Capture with profile_memory=True; \
-             --device cpu shows the host's allocators."
-        );
+        bail!("these inputs have {}", lack(report));
     };
     let mut notes = Vec::new();
     let (title, chart) = match memory.peak_time_ns.filter(|_| memory.series.len() > 1) {

@@ -11,7 +11,7 @@ const INTERIOR: u8 = 5;
 const LEAF: u8 = 13;
 const UTF_8: usize = 1;
 /// So much of the file is in memory at most.
-const RESIDENT_BYTES: usize = 16 << 20;
+const RESIDENT_BYTES: usize = 8 << 20;
 /// These lie far apart, and the kernel maps the neighbours of each page that is read.
 const PARENTS_IN_MEMORY: usize = 16;
 

@@ -12,7 +12,7 @@ use crate::tables::error::Failure;
 
 /// No row is smaller, so a table whose ids span more has holes.
 const MIN_ROW_BYTES: u64 = 4;
-const PARTS_AT_ONCE: usize = 32;
+const PARTS_AT_ONCE: usize = 16;
 const LEAST_PART_LEAVES: usize = 4;
 
 /// A database's pages, a table's first, and where each column is, if it has it.
@@ -64,7 +64,7 @@ impl Database {
         table: &str,
         columns: [&str; N],
         visit: impl Fn(&mut Part, [Cell<'_>; N]) + Sync,
-        mut merge: impl FnMut(Part),
+        mut merge: impl FnMut(Part) + Send,
     ) -> Result<(), Failure> {
         if !self.has_table(table) {
             return Ok(());
@@ -75,16 +75,33 @@ impl Database {
             merge(whole);
             return Ok(());
         };
+        let mut unmerged: Vec<Box<Part>> = Vec::new();
         pages.each_stretch(root, |tree, leaves| {
             let read_part = |leaves: &[u32]| {
                 let (mut part, mut decoder) = (Part::default(), Decoder::new(&stored));
-                tree.each_row(leaves, |id, record| decoder.decode(id, record, |cells| visit(&mut part, cells)))?;
+                tree.each_row(
+                    leaves,
+                    #[inline(always)]
+                    |id, record| {
+                        decoder.decode(
+                            id,
+                            record,
+                            #[inline(always)]
+                            |cells| visit(&mut part, cells),
+                        )
+                    },
+                )?;
                 Some(Box::new(part))
             };
             let part_leaves = leaves.len().div_ceil(PARTS_AT_ONCE).max(LEAST_PART_LEAVES);
-            let parts: Option<Vec<_>> = leaves.par_chunks(part_leaves).with_max_len(1).map(read_part).collect();
-            parts.map(|parts| parts.into_iter().for_each(|part| merge(*part)))
-        })
+            let ((), parts) = rayon::join(
+                || unmerged.drain(..).for_each(|part| merge(*part)),
+                || leaves.par_chunks(part_leaves).with_max_len(1).map(read_part).collect::<Option<_>>(),
+            );
+            parts.map(|parts| unmerged = parts)
+        })?;
+        unmerged.into_iter().for_each(|part| merge(*part));
+        Ok(())
     }
 
     /// Adds to `trace` what `visit` stores in the trace of each part. Returns what else it kept for each.
@@ -100,7 +117,13 @@ impl Database {
             trace.append(part);
             all_kept.push(kept);
         };
-        self.scan_in_parts(table, columns, |(part, kept), cells| visit(part, kept, cells), merge)?;
+        self.scan_in_parts(
+            table,
+            columns,
+            #[inline(always)]
+            |(part, kept), cells| visit(part, kept, cells),
+            merge,
+        )?;
         Ok(all_kept)
     }
 

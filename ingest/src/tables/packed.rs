@@ -4,7 +4,8 @@
 //! that all share once, and only the low ones of each. That takes a third of the memory of plain arrays, and any cell
 //! is still read in a few instructions.
 
-pub(super) const BLOCK_ROWS: usize = 1024;
+/// A little under a power of two, so that a block with its spare word fills one of the allocator's sizes.
+pub(super) const BLOCK_ROWS: usize = 1016;
 const WORD_BYTES: usize = size_of::<i64>();
 /// Single cells are packed only when there are so many, which spares the rows of one chunk of a file, as they move on.
 const MOST_LOOSE_ROWS: usize = 8 * BLOCK_ROWS;
@@ -16,7 +17,7 @@ pub(super) struct Block {
     width_bytes: usize,
     /// `BLOCK_ROWS` times `width_bytes`, and a word more, so that each cell can be read as one.
     low_bytes: Box<[u8]>,
-    null_bits: [u64; BLOCK_ROWS / 64],
+    null_bits: [u64; BLOCK_ROWS.div_ceil(64)],
 }
 
 impl Block {
@@ -63,7 +64,8 @@ impl Block {
     }
 
     fn has_nulls(&self) -> bool {
-        self.null_bits.iter().any(|&bits| bits != 0)
+        self.null_bits.iter().map(|bits| bits.count_ones() as usize).sum::<usize>()
+            > 64 * self.null_bits.len() - BLOCK_ROWS
     }
 
     /// As [`pack`](Self::pack) takes them.
@@ -83,18 +85,18 @@ pub(super) struct View<'a> {
     low_mask: i64,
     width_bytes: usize,
     low_bytes: &'a [u8],
-    null_bits: &'a [u64; BLOCK_ROWS / 64],
+    null_bits: &'a [u64; BLOCK_ROWS.div_ceil(64)],
 }
 
 impl View<'_> {
     const OF_NULLS: Self =
         Self { high_bytes: 0, low_mask: 0, width_bytes: 0, low_bytes: &[0; WORD_BYTES], null_bits: &[u64::MAX; _] };
 
-    /// The value in `row`, counted from the column's start or the block's, and whether there is one. It has no path
+    /// The value in `row`, counted from the block's start, and whether there is one. It has no path
     /// that panics, which lets the optimiser drop the reads of unused fields.
     #[inline(always)]
     pub fn get(self, row: usize) -> (i64, bool) {
-        let row = row % BLOCK_ROWS;
+        let row = row.min(BLOCK_ROWS - 1);
         // SAFETY: `low_bytes` reaches a word past the start of every row of a block.
         let word = unsafe { self.low_bytes.as_ptr().add(row * self.width_bytes).cast::<i64>().read_unaligned() };
         (self.high_bytes | i64::from_le(word) & self.low_mask, self.null_bits[row / 64] >> (row % 64) & 1 == 0)
@@ -115,7 +117,7 @@ impl<Blocks: AsRef<[Block]>> Packed<Blocks> {
     #[inline(always)]
     pub fn get(&self, row: usize) -> (i64, bool) {
         match self.0.as_ref().get(row / BLOCK_ROWS) {
-            Some(block) => block.view().get(row),
+            Some(block) => block.view().get(row % BLOCK_ROWS),
             None => (0, false),
         }
     }

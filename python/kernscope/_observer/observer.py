@@ -18,13 +18,14 @@ from time import monotonic_ns
 from typing import Any
 
 import torch
-from torch import nn
+from torch import is_grad_enabled, nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader, dataloader, get_worker_info
 
 from .models import Models
 from .session import Session
 from .sizes import size_of
+from .steps import Steps
 from .wrapping import After, Before, Note, Watch, hide_from_compiler
 
 Arguments = tuple[Any, ...]
@@ -116,15 +117,15 @@ class Observer:
 
     def note_batch(self, arguments: Arguments, _: Keywords, start_ns: int, batch: object) -> None:
         session, end_ns = self._session, monotonic_ns()
-        session.events.append((session.steps.loaded, (id(arguments[0]._dataset), size_of(batch)[0], start_ns, end_ns)))
-        if end_ns >= session.deadline_ns:
+        session.events.append((Steps.loaded, id(arguments[0]._dataset), size_of(batch)[0], start_ns, end_ns))
+        if end_ns >= session.overdue_ns:
             session.catch_up()
 
     def before_loader_starts(self, arguments: Arguments, keywords: Keywords) -> After | None:
         return self._enter(self._note_loader_start, arguments, keywords) if self._is_in_loop() else None
 
     def _note_loader_start(self, _: Arguments, __: Keywords, start_ns: int, ___: object) -> None:
-        self._session.events.append((self._session.steps.loaded, (None, 0, start_ns, monotonic_ns())))
+        self._session.events.append((Steps.loaded, None, 0, start_ns, monotonic_ns()))
 
     def _is_model(self, module: nn.Module) -> bool:
         """A loss or a transform has no weights."""
@@ -147,7 +148,7 @@ class Observer:
         if not self._is_in_loop():
             return None
         detail, steps = self._session.detail, self._session.steps
-        if steps.has_updates and steps.is_evaluation(id(module), torch.is_grad_enabled(), not module.training):
+        if steps.has_updates and steps.is_evaluation(id(module), is_grad_enabled(), not module.training):
             detail.end()
         elif detail.is_due:
             self._is_in_layers = detail.begin()
@@ -165,8 +166,8 @@ class Observer:
             session.census.count(result)
         size = size if size[0] else size_of(keywords)
         end_ns = monotonic_ns()
-        session.events.append((steps.forward, (id(module), size, torch.is_grad_enabled(), not module.training, end_ns)))
-        if end_ns >= session.deadline_ns:
+        session.events.append((Steps.forward, id(module), size, is_grad_enabled(), not module.training, end_ns))
+        if end_ns >= (session.deadline_ns if is_step else session.overdue_ns):
             session.catch_up()
             if is_step:
                 session.reach_step(steps.pass_count)
@@ -188,9 +189,9 @@ class Observer:
         return leave_and_count
 
     def note_backward(self, _: Arguments, __: Keywords, start_ns: int, ___: object) -> None:
-        session, end_ns = self._session, monotonic_ns()
-        session.events.append((session.steps.backward, (start_ns, end_ns)))
-        if end_ns >= session.deadline_ns:
+        session = self._session
+        session.events.append((Steps.backward, start_ns, monotonic_ns()))
+        if start_ns >= session.overdue_ns:
             session.catch_up()
 
     def before_optimizer_is_made(self, arguments: Arguments, _: Keywords) -> None:
@@ -227,24 +228,29 @@ class Observer:
         # A loss scaler or another optimizer called it, and the update is theirs.
         if self._updating:
             return
-        optimizer, session, steps = arguments[0], self._session, self._session.steps
-        done_ns = end_ns = monotonic_ns()
+        optimizer, session, end_ns = arguments[0], self._session, monotonic_ns()
+        if end_ns < session.deadline_ns and session.steps.has_updates:
+            session.events.append((Steps.update, id(optimizer), type(optimizer), start_ns, end_ns, end_ns))
+        else:
+            self._end_update(optimizer, start_ns, end_ns, is_skipped)
+
+    def _end_update(self, optimizer: Optimizer, start_ns: int, done_ns: int, is_skipped: bool) -> None:
+        session, steps, end_ns = self._session, self._session.steps, done_ns
         if session.detail.is_due:
             session.detail.end(is_update=True)
             end_ns = monotonic_ns()
         if not steps.has_updates:
             # Earlier passes were no steps after all.
-            session.detail.is_wanted, session.deadline_ns = True, 0
-        session.events.append((steps.update, (id(optimizer), type(optimizer), start_ns, done_ns, end_ns)))
-        if end_ns >= session.deadline_ns:
-            session.catch_up()
-            session.reach_step(steps.count, is_skipped)
+            session.detail.is_wanted = True
+        session.events.append((Steps.update, id(optimizer), type(optimizer), start_ns, done_ns, end_ns))
+        session.catch_up()
+        session.reach_step(steps.count, is_skipped)
 
     def before_save(self, arguments: Arguments, keywords: Keywords) -> After | None:
         return self._enter(self._note_save, arguments, keywords) if self._is_open and self._is_in_loop() else None
 
     def _note_save(self, *_: object) -> None:
-        self._session.events.append((self._session.steps.aside, ("checkpoint", monotonic_ns())))
+        self._session.events.append((Steps.aside, "checkpoint", monotonic_ns()))
         self._session.catch_up()
 
 

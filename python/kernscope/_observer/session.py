@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
 from threading import get_ident
 from time import monotonic_ns
 from typing import Any
@@ -19,7 +18,9 @@ from .steps import Steps
 from .wrapping import Watch
 
 # Python is several times faster while its code is in the caches, so the events of brief steps are handled together.
-LONGEST_WAIT_NS = 10_000_000
+LONGEST_WAIT_NS = 100_000_000
+# That is done as a step ends, unless none does for this much longer.
+LONGEST_DELAY_NS = 400_000_000
 
 
 class Session:
@@ -28,9 +29,10 @@ class Session:
         self.steps = Steps(self.collector.range, models.outer_optimizers, monotonic_ns())
         self.detail = Detail(self.collector, models, watch)
         self.census = Census(models, self.collector.tensors)
-        # Methods of `steps` with their arguments, and when to `catch_up` with them.
-        self.events: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
-        self.deadline_ns = 0
+        # Each is a method of `Steps`, and its arguments.
+        self.events: list[tuple[Any, ...]] = []
+        # When to `catch_up` with them at the end of a step, and when even within one.
+        self.deadline_ns = self.overdue_ns = 0
         order, *numbers = os.environ["KERNSCOPE_FRAMEWORK"].split()
         self._exits = order == "exit"
         self._chosen = range(int(numbers[0]), int(numbers[1]) + 1) if numbers else None
@@ -40,12 +42,13 @@ class Session:
 
     def catch_up(self) -> None:
         events, self.events = self.events, []
-        for method, arguments in events:
-            method(*arguments)
+        for event in events:
+            event[0](self.steps, *event[1:])
         self.collector.flush()
         # A capture range may close at any moment, and what waited would be lost.
         is_urgent = self.detail.is_wanted or self.detail.is_due or self.collector.has_capture_range
         self.deadline_ns = 0 if is_urgent else monotonic_ns() + LONGEST_WAIT_NS
+        self.overdue_ns = self.deadline_ns and self.deadline_ns + LONGEST_DELAY_NS
 
     def reach_step(self, number: int, follows_skip: bool = False) -> None:
         if number == self._number:

@@ -22,16 +22,19 @@ def are_images(items: Iterable[object]) -> bool:
 
 def size_of(batch: Any, depth: int = 0) -> Size:
     """Goes by the first tensor. Its rows are the samples, and a matrix of ids holds tokens."""
-    if type(batch) is list and not depth and batch and type(batch[0]) is Tensor and batch[0].ndim:
-        # What most loaders give.
-        batch = batch[0]
-    if isinstance(batch, Tensor):
-        # A nested tensor has no shape.
-        shape = (batch.size(0),) if batch.is_nested else batch.shape
-        rows = shape[0] if shape else 0
-        ids = batch.numel() if len(shape) == 2 and batch.dtype in ID_TYPES else 0
-        # A tracer's sizes are symbols, and to read one would fix it in the traced program.
-        return (rows, ids) if type(rows) is int and type(ids) is int else UNKNOWN
+    # Most loaders give a list.
+    first = batch[0] if type(batch) is list and batch and not depth else batch
+    if isinstance(first, Tensor):
+        try:
+            shape: tuple[int, ...] = first.shape
+        except RuntimeError:
+            # A nested tensor has none.
+            shape = (first.size(0),)
+        if shape:
+            rows = shape[0]
+            ids = first.numel() if len(shape) == 2 and first.dtype in ID_TYPES else 0
+            # A tracer's sizes are symbols, and to read one would fix it in the traced program.
+            return (rows, ids) if type(rows) is int and type(ids) is int else UNKNOWN
     if not isinstance(batch, (list, tuple)):
         if not isinstance(batch, Mapping):
             return UNKNOWN

@@ -12,13 +12,13 @@ use crate::link::launches::{CallRole, Launches};
 /// The work that must end before whatever comes next on a stream: the latest of each stream that it has waited for.
 type Frontier = BTreeMap<Stream, (usize, usize)>;
 
-#[derive(Clone, Copy)]
+/// Nearly all are launches, so the others keep their bulk apart.
 enum Action {
     Launch(usize),
     /// An event is recorded on this stream by the call with this id.
-    Record(Stream, i64),
+    Record(Box<Stream>, i64),
     /// With the row of its call, and whether the trace records it.
-    Wait(WaitRow, Option<usize>, bool),
+    Wait(Box<WaitRow>, Option<usize>, bool),
 }
 
 /// What the host did to the streams, in its order.
@@ -32,7 +32,11 @@ fn actions(capture: &Capture<'_>, launches: &Launches, stretch: &Stretch) -> Vec
     }
     let time_ns = |id: Option<i64>| Some(trace.calls.row(*calls.get(&id?)?).start_ns);
     // Not every writer names the GPU of a wait, or of the stream that it waits for.
-    let each_stream = || stretch.rows.iter().map(|&row| stream_of(trace, row));
+    let mut in_turn = Vec::new();
+    for stream in stretch.rows.iter().map(|&row| stream_of(trace, row)) {
+        in_turn.extend((in_turn.last() != Some(&stream)).then_some(stream));
+    }
+    let each_stream = || in_turn.iter().copied();
     let devices: HashMap<Option<i64>, i32> = each_stream().map(|(device, stream)| (stream, device)).collect();
     let streams: HashSet<Stream> = each_stream().collect();
     let locate = |device: Option<i32>, stream: Option<i64>| match device {
@@ -56,11 +60,13 @@ fn actions(capture: &Capture<'_>, launches: &Launches, stretch: &Stretch) -> Vec
             _ => (wait.awaited_stream, wait.record_correlation),
         };
         if let (Some(_), Some(device), Some(id), Some(at_ns)) = (stream, locate(wait.device, stream), id, time_ns(id)) {
-            actions.push((at_ns, Action::Record((device, stream), id)));
+            actions.push((at_ns, Action::Record(Box::new((device, stream)), id)));
         }
         wait.device = if wait.kind == WaitKind::HostForDevice { wait.device } else { locate(wait.device, wait.stream) };
         let call = wait.correlation.and_then(|id| calls.get(&id)).copied();
-        actions.extend(time_ns(wait.correlation).or(wait.time_ns).map(|at_ns| (at_ns, Action::Wait(wait, call, true))));
+        actions.extend(
+            time_ns(wait.correlation).or(wait.time_ns).map(|at_ns| (at_ns, Action::Wait(Box::new(wait), call, true))),
+        );
     }
     let recorded: HashSet<usize> = trace.waits.pick(|_, wait| calls.get(&wait.correlation?).copied()).collect();
     let synchronises = |row, call: CallRow| {
@@ -71,7 +77,7 @@ fn actions(capture: &Capture<'_>, launches: &Launches, stretch: &Stretch) -> Vec
         if !recorded.contains(&row) {
             let mut wait = WaitRow::default();
             wait.kind = WaitKind::HostForDevice;
-            actions.push((start_ns, Action::Wait(wait, Some(row), false)));
+            actions.push((start_ns, Action::Wait(Box::new(wait), Some(row), false)));
         }
     }
     actions.sort_by_key(|&(time_ns, _)| time_ns);
@@ -95,18 +101,16 @@ pub(super) fn follow_waits(capture: &Capture<'_>, launches: &Launches, stretch: 
         let (wait, call, is_recorded) = match action {
             Action::Launch(row) => {
                 let stream = stream_of(trace, row);
-                let ahead = streams.insert(stream, Frontier::from([(stream, (place, row))])).unwrap_or_default();
-                let others = ahead.into_iter().filter(|&(other, _)| other != stream);
-                found.extend(others.map(|(_, (_, awaited))| Dependency {
-                    waiter: Waiter::Work(row),
-                    awaited,
-                    is_recorded: true,
-                }));
+                let ahead = streams.entry(stream).or_default();
+                ahead.insert(stream, (place, row));
+                for (_, (_, awaited)) in ahead.extract_if(.., |&other, _| other != stream) {
+                    found.push(Dependency { waiter: Waiter::Work(row), awaited, is_recorded: true });
+                }
                 busy.insert(stream);
                 continue;
             }
             Action::Record(stream, id) => {
-                records.insert(id, streams.get(&stream).cloned().unwrap_or_default());
+                records.insert(id, streams.get(&*stream).cloned().unwrap_or_default());
                 continue;
             }
             Action::Wait(wait, call, is_recorded) => (wait, call, is_recorded),

@@ -11,6 +11,7 @@ use super::pack::{Dictionary, Layer, Pack, PackWriter};
 use super::texts::Texts;
 use crate::base::intervals::Span;
 use crate::base::names::short_names;
+use crate::base::search::partition_point_near;
 use crate::link::dependencies::{Dependency, Waiter};
 use crate::link::keys::Key;
 use crate::questions::idle::{Blamed, Cause, Gap};
@@ -65,10 +66,11 @@ pub(super) struct Packer<'s, 'a> {
 
 impl<'s, 'a> Packer<'s, 'a> {
     pub fn new(scope: &'s Scope<'a>, layout: &'s Layout, origin_ns: i64, extent: Span) -> Self {
-        let mut names =
-            Vec::from_iter(scope.trace.gpu.pick(|_, work| (work.kind == GpuKind::Kernel).then_some(work.name)));
-        names.sort_unstable();
-        names.dedup();
+        let mut is_seen = vec![false; scope.trace.text_count()];
+        let mut is_new = |name: Text| !std::mem::replace(&mut is_seen[name.id() as usize], true);
+        let names = Vec::from_iter(
+            scope.trace.gpu.pick(|_, work| (work.kind == GpuKind::Kernel && is_new(work.name)).then_some(work.name)),
+        );
         let full = Vec::from_iter(names.iter().map(|&name| scope.trace.text(name)));
         let short_names = names.into_iter().zip(short_names(&full, SHORT_NAME_CHARS)).collect();
         Self { scope, layout, origin_ns, dependencies: scope.dependencies(extent), short_names }
@@ -132,9 +134,9 @@ impl<'s, 'a> Packer<'s, 'a> {
         texts: &mut Texts,
         writer: &mut PackWriter,
     ) {
-        let mut waits = Vec::new();
+        let (mut waits, mut first) = (Vec::new(), 0);
         for (event, waiter, start_ns) in waiters {
-            let first = self.dependencies.partition_point(|wait| wait.waiter < waiter);
+            first = partition_point_near(&self.dependencies, first, |wait| wait.waiter < waiter);
             let own = self.dependencies[first..].iter().take_while(|wait| wait.waiter == waiter);
             waits.extend(own.map(|wait| (event, start_ns, wait, self.scope.trace.gpu.row(wait.awaited))));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use kernscope_ingest::{RangeKind, Text};
+use kernscope_ingest::Text;
 
 use crate::base::innermost::{Innermost, Lane};
 use crate::base::intervals::Span;
@@ -78,7 +78,11 @@ pub(crate) struct Gap {
 pub(super) const NOT_OWN_WORK: u32 = u32::MAX;
 
 /// Every gap of one GPU, from the beginning of time to its end.
-pub(crate) struct Gaps(Vec<Gap>);
+pub(crate) struct Gaps {
+    /// Each with the row that ends it.
+    before_work: Vec<(Span, u32)>,
+    last: Span,
+}
 
 impl Gaps {
     /// The gaps of each GPU that did any work.
@@ -94,29 +98,32 @@ impl Gaps {
                 let work = scope.trace.gpu.row(row as usize);
                 (Span::new(work.start_ns, work.end_ns), row)
             };
+            let mut work = Vec::with_capacity(rows.len());
+            work.extend(rows.iter().map(own));
             let not_idle = others.remove(&device).into_iter().flatten().chain(scope.breaks().spans());
-            (device, Self::between(rows.iter().map(own).chain(not_idle.map(|span| (span, NOT_OWN_WORK))).collect()))
+            work.extend(not_idle.map(|span| (span, NOT_OWN_WORK)));
+            (device, Self::between(work))
         };
         scope.work_by_device().iter().map(of_device).collect()
     }
 
     fn between(mut work: Vec<(Span, u32)>) -> Self {
         work.sort_by_key(|(span, _)| span.start_ns);
-        let mut gaps = Vec::with_capacity(work.len() + 1);
         let mut idle_since_ns = i64::MIN;
-        for (span, row) in work {
-            if span.start_ns > idle_since_ns {
-                gaps.push(Gap { span: Span::new(idle_since_ns, span.start_ns), idle_since_ns, next_row: Some(row) });
-            }
-            idle_since_ns = idle_since_ns.max(span.end_ns);
-        }
-        gaps.push(Gap { span: Span::new(idle_since_ns, i64::MAX), idle_since_ns, next_row: None });
-        Self(gaps)
+        work.retain_mut(|(span, _)| {
+            let gap = Span::new(idle_since_ns, span.start_ns);
+            (idle_since_ns, *span) = (idle_since_ns.max(span.end_ns), gap);
+            gap.start_ns < gap.end_ns
+        });
+        Self { before_work: work, last: Span::new(idle_since_ns, i64::MAX) }
     }
 
     pub fn within(&self, window: Span) -> impl Iterator<Item = Gap> + '_ {
-        let first = self.0.partition_point(|gap| gap.span.end_ns <= window.start_ns);
-        self.0[first..].iter().map_while(move |gap| Some(Gap { span: gap.span.overlap(window)?, ..*gap }))
+        let first = self.before_work.partition_point(|(span, _)| span.end_ns <= window.start_ns);
+        let all = self.before_work[first..].iter().map(|&(span, row)| (span, Some(row))).chain([(self.last, None)]);
+        all.map_while(move |(span, next_row)| {
+            Some(Gap { span: span.overlap(window)?, idle_since_ns: span.start_ns, next_row })
+        })
     }
 }
 
@@ -135,7 +142,7 @@ pub(crate) struct Host<'s, 'a> {
     /// In order of precedence: loader waits, and calls that block.
     waits: [HashMap<Lane, Innermost<Cause>>; 2],
     /// After those, and in order too, the columns of the `host` table that name what it did.
-    names: Vec<RowRefs>,
+    names: Vec<&'s RowRefs>,
 }
 
 impl<'s, 'a> Host<'s, 'a> {
@@ -160,10 +167,7 @@ impl<'s, 'a> Host<'s, 'a> {
     /// Operators and calls come first, then annotations, and Python frames last: the innermost
     /// frame is mostly plumbing.
     pub fn with_names(scope: &'s Scope<'a>) -> Self {
-        let host = scope.host();
-        let of_kind = |kind| scope.trace.ranges.any(|range| range.kind == kind).then(|| host.innermost_of(&[kind]));
-        let mut names = vec![scope.host_operators().clone(), host.innermost(|row| host.range(row).is_none())];
-        names.extend([RangeKind::Annotation, RangeKind::PythonFrame].into_iter().filter_map(of_kind));
+        let names = [scope.host_operators()].into_iter().chain(scope.host_doings()).collect();
         Self { names, ..Self::of_waits(scope) }
     }
 

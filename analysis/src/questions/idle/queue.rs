@@ -1,10 +1,10 @@
 //! Launch latency, and how far the host runs ahead of a GPU.
 
-use foldhash::HashMap;
 use serde::Serialize;
 
 use super::causes::Gaps;
 use crate::base::intervals::Span;
+use crate::base::search::partition_point_near;
 use crate::base::statistics::{median, quantile};
 use crate::run::scope::Scope;
 
@@ -33,22 +33,23 @@ impl Queue {
             return None;
         }
         // From each call's start to the start of its first work.
-        let mut pending: HashMap<usize, Span> = HashMap::default();
-        for index in scope.work_by_device()[&device].iter().map(|&row| row as usize) {
-            let row = trace.gpu.row(index);
-            if let Some(call) = launches.call_index(index) {
-                let wait = pending.entry(call).or_insert(Span::new(trace.calls.row(call).start_ns, row.start_ns));
-                wait.end_ns = wait.end_ns.min(row.start_ns).max(wait.start_ns);
-            }
-        }
-        let mut waits: Vec<Span> = pending.into_values().collect();
-        waits.sort_unstable();
+        let launched = |&row: &u32| Some((launches.call_index(row as usize)?, trace.gpu.row(row as usize).start_ns));
+        let mut firsts = Vec::from_iter(scope.work_by_device()[&device].iter().filter_map(launched));
+        firsts.sort();
+        firsts.dedup_by_key(|&mut (call, _)| call);
+        let wait = |(call, start_ns): (usize, i64)| {
+            let called_ns = trace.calls.row(call).start_ns;
+            Span::new(called_ns, start_ns.max(called_ns))
+        };
+        let mut waits = Vec::from_iter(firsts.into_iter().map(wait));
+        waits.sort();
         let mut starts_ns: Vec<i64> = waits.iter().map(|wait| wait.end_ns).collect();
-        starts_ns.sort_unstable();
+        starts_ns.sort();
         let inside =
             waits.iter().enumerate().filter(|(_, wait)| (window.start_ns..window.end_ns).contains(&wait.end_ns));
         let depth = |(earlier, wait): (usize, &Span)| {
-            earlier.saturating_sub(starts_ns.partition_point(|&start_ns| start_ns <= wait.start_ns)) as i64
+            earlier.saturating_sub(partition_point_near(&starts_ns, earlier, |&start_ns| start_ns <= wait.start_ns))
+                as i64
         };
         let onto_idle = |wait: &Span| gaps.within(*wait).next().is_some_and(|gap| gap.span == *wait);
         let mut latencies_ns: Vec<i64> =

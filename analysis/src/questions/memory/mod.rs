@@ -128,6 +128,9 @@ pub struct MemoryReport {
     pub devices: Vec<DeviceMemory>,
     /// From samples.
     pub sampled: Vec<SampledMemory>,
+    /// Whether there are allocation records for the host alone, which was not selected.
+    #[serde(skip)]
+    pub passes_over_host: bool,
 }
 
 /// The fullest moment so far.
@@ -287,11 +290,15 @@ impl Analysis for Memory {
         }
         let sampled =
             peaks.into_iter().map(|(device, peak_bytes)| SampledMemory { source: 0, device, peak_bytes }).collect();
-        Ok(MemoryReport { devices, sampled })
+        let records = &scope.trace.allocations;
+        let passes_over_host =
+            !selection.host_memory && !records.is_empty() && !records.any(|row| row.device.is_some());
+        Ok(MemoryReport { devices, sampled, passes_over_host })
     }
 
     fn merge(&self, parts: Vec<MemoryReport>, _: &[SourceInfo], _: &mut Vec<Warning>) -> Result<MemoryReport> {
-        let mut merged = MemoryReport::default();
+        let passes_over_host = parts.iter().any(|part| part.passes_over_host);
+        let mut merged = MemoryReport { passes_over_host, ..MemoryReport::default() };
         for (source, part) in parts.into_iter().enumerate() {
             merged.devices.extend(part.devices.into_iter().map(|row| DeviceMemory { source, ..row }));
             merged.sampled.extend(part.sampled.into_iter().map(|row| SampledMemory { source, ..row }));

@@ -23,6 +23,9 @@ pub struct Prediction {
     pub then_bound_by: Option<Resource>,
 }
 
+/// Each play needs memory for every node.
+const MOST_NODES_SIDE_BY_SIDE: usize = 1 << 22;
+
 /// Plays changes against the unchanged replay.
 pub(super) struct Oracle<'o> {
     pub player: Player<'o>,
@@ -87,15 +90,22 @@ impl<'o> Oracle<'o> {
     }
 
     pub fn predict(&self, scenario: &Scenario) -> Prediction {
-        let estimated_unprofiled_speedup = self.unprofiled_ns.and_then(|unprofiled_ns| {
+        let unprofiled = || {
+            let unprofiled_ns = self.unprofiled_ns?;
             let step_ns = self.player.play(&Scenario { is_unprofiled: true, ..scenario.clone() }).step_ns();
             (step_ns > 0.0).then(|| unprofiled_ns / step_ns)
-        });
-        let played = self.player.play(scenario);
-        let largest = Shares::of(&played, &played.critical_path()).ranked()[0];
+        };
+        let as_traced = || {
+            let played = self.player.play(scenario);
+            (played.step_ns(), Shares::of(&played, &played.critical_nodes()).ranked()[0])
+        };
+        let (estimated_unprofiled_speedup, (step_ns, largest)) = match self.player.job.graph.nodes.len() {
+            ..MOST_NODES_SIDE_BY_SIDE => rayon::join(unprofiled, as_traced),
+            _ => (unprofiled(), as_traced()),
+        };
         Prediction {
-            predicted_step_ns: self.player.job.observed_step_ns() * played.step_ns() / self.unchanged_ns,
-            speedup: self.speedup(played.step_ns()),
+            predicted_step_ns: self.player.job.observed_step_ns() * step_ns / self.unchanged_ns,
+            speedup: self.speedup(step_ns),
             estimated_unprofiled_speedup,
             then_bound_by: (largest.1 > 0.0).then_some(largest.0),
         }

@@ -159,7 +159,7 @@ impl<'j> Player<'j> {
             warnings.push(Warning::new(Code::UnseenRanks, message));
         }
         let any = |has: fn(&Evidence) -> bool| job.evidence.iter().any(has);
-        let path = unchanged.critical_path();
+        let path = unchanged.critical_nodes();
         let is_unrecorded =
             |spent: Spent| matches!(spent, Spent::Tag(_)) && unchanged.resource(spent) == Resource::Latency;
         let unrecorded_ns: f64 = path.iter().filter(|(spent, _)| is_unrecorded(**spent)).map(|(_, ns)| ns).sum();
@@ -271,6 +271,17 @@ impl Played<'_> {
 
     /// The time of each team's critical path, by what it is spent on.
     pub fn critical_path(&self) -> BTreeMap<Spent, f64> {
+        self.add_up_path(|node| self.pieces(node))
+    }
+
+    /// The same without what names the host's time, which is enough to tell resources apart.
+    pub fn critical_nodes(&self) -> BTreeMap<Spent, f64> {
+        self.add_up_path(|node| {
+            [(self.player.job.graph.nodes[node as usize].tag, self.start_ns(node), self.end_ns(node))]
+        })
+    }
+
+    fn add_up_path<P: IntoIterator<Item = (u32, f64, f64)>>(&self, pieces: impl Fn(u32) -> P) -> BTreeMap<Spent, f64> {
         let (graph, mut spent) = (&self.player.job.graph, BTreeMap::new());
         let mut by_tag_ns = vec![0.0; graph.tags.len()];
         for team in &self.player.job.teams {
@@ -278,8 +289,9 @@ impl Played<'_> {
             let inside_ns = |start_ns: f64, end_ns: f64| (end_ns.min(to_ns) - start_ns.max(from_ns)).max(0.0);
             for index in self.chain(end).take_while(|&node| self.end_ns(node) > from_ns) {
                 let start_ns = self.start_ns(index);
-                self.pieces(index)
-                    .for_each(|(tag, start_ns, end_ns)| by_tag_ns[tag as usize] += inside_ns(start_ns, end_ns));
+                for (tag, start_ns, end_ns) in pieces(index) {
+                    by_tag_ns[tag as usize] += inside_ns(start_ns, end_ns);
+                }
                 if let Some(edge) = self.cause(index).filter(|edge| edge.delay_ns > 0) {
                     let delay = if edge.link == Link::Launch { Spent::LaunchLatency } else { Spent::Gap };
                     *spent.entry(delay).or_default() += inside_ns(self.end_ns(edge.from), start_ns);

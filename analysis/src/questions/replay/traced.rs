@@ -87,38 +87,6 @@ pub(super) fn stretches(job: &Job, played: &Played<'_>) -> Vec<PathStretch> {
     found
 }
 
-impl CriticalPath {
-    /// What [`trace`](Self::trace) needs of a source.
-    pub(crate) fn cut_to_trace(&self, scope: &Scope<'_>) -> Cut {
-        Cut::of(scope, &self.request())
-    }
-
-    fn request(&self) -> Request<'_> {
-        Request { keys: &self.keys, names_host: true, keeps_origins: true, ..Request::default() }
-    }
-
-    /// The answer, and the path by source and in order of time.
-    pub(crate) fn trace(
-        &self,
-        cuts: Vec<Cut>,
-        sources: &[SourceInfo],
-        warnings: &mut Vec<Warning>,
-    ) -> Result<(PathReport, Vec<PathStretch>)> {
-        Ok(self.trace_job(&Job::of(cuts, sources, warnings)?, sources, warnings))
-    }
-
-    fn trace_job(
-        &self,
-        job: &Job,
-        sources: &[SourceInfo],
-        warnings: &mut Vec<Warning>,
-    ) -> (PathReport, Vec<PathStretch>) {
-        let player = Player::new(job);
-        let played = player.play(&Scenario::default());
-        (self.report(&player, &played, sources, warnings), stretches(job, &played))
-    }
-}
-
 /// The critical path by name, and the usual what-ifs, from one graph.
 #[derive(Debug)]
 pub(crate) struct PathAndChanges(CriticalPath, WhatIf);
@@ -131,9 +99,11 @@ impl Default for PathAndChanges {
 
 impl PathAndChanges {
     pub fn cut(&self, scope: &Scope<'_>) -> Cut {
-        Cut::of(scope, &Request { targets: self.1.targets(), ..self.0.request() })
+        let (targets, keys) = (self.1.targets(), &self.0.keys);
+        Cut::of(scope, &Request { targets, keys, names_host: true, keeps_origins: true, ..Request::default() })
     }
 
+    /// With the path by source and in order of time.
     pub fn answer(
         &self,
         cuts: Vec<Cut>,
@@ -141,9 +111,13 @@ impl PathAndChanges {
         warnings: &mut Vec<Warning>,
     ) -> Result<((PathReport, WhatIfReport), Vec<PathStretch>)> {
         let job = Job::of(cuts, sources, warnings)?;
-        // The path's warnings are among those of the changes.
-        let ((path, stretches), changes) =
-            rayon::join(|| self.0.trace_job(&job, sources, &mut Vec::new()), || self.1.answer(&job, warnings));
+        let trace = || {
+            let player = Player::new(&job);
+            let played = player.play(&Scenario::default());
+            // Its warnings are among those of the changes.
+            (self.0.report(&player, &played, sources, &mut Vec::new()), stretches(&job, &played))
+        };
+        let ((path, stretches), changes) = rayon::join(trace, || self.1.answer(&job, warnings));
         Ok(((path, changes?), stretches))
     }
 }

@@ -17,8 +17,9 @@ pub const MOST_GAPS: usize = 1000;
 const UNANSWERED: [Code; 4] = [Code::NoShapes, Code::NoPeak, Code::NoLayers, Code::NoPhases];
 
 type OfKernels = ((Kernels, Kernels), ((breakdown::Question, IfAnswerable<ByLayer>), (Durations, (Flops, Counters))));
-type OfTraining = SideBySide<(Steps, Idle), ((Memory, Ranks), utilization::Question)>;
-pub type Question = SideBySide<SideBySide<SideBySide<Summarise, OfKernels>, OfTraining>, FullTimeline>;
+type OfTraining = SideBySide<Steps, ((Memory, Ranks), utilization::Question)>;
+/// The two that take longest begin first, so that the others can fill the time of either thread.
+pub type Question = SideBySide<(Idle, SideBySide<SideBySide<Summarise, OfKernels>, OfTraining>), FullTimeline>;
 
 pub fn question(timeline_bytes: usize) -> Question {
     let (mut summarise, mut by_name, mut idle) = (Summarise::default(), Kernels::default(), Idle::default());
@@ -32,8 +33,11 @@ pub fn question(timeline_bytes: usize) -> Question {
     );
     let mut steps = Steps::default();
     steps.flops = Some(FlopsOptions::default());
-    let of_training = SideBySide(((steps, idle), ((memory, Ranks), over_time)));
-    SideBySide((SideBySide((SideBySide((summarise, of_kernels)), of_training)), FullTimeline::within(timeline_bytes)))
+    let of_training = SideBySide((steps, ((memory, Ranks), over_time)));
+    SideBySide((
+        (idle, SideBySide((SideBySide((summarise, of_kernels)), of_training))),
+        FullTimeline::within(timeline_bytes),
+    ))
 }
 
 /// Every moment in them is on the timeline's clock.
@@ -68,9 +72,9 @@ pub fn keep_distinct(warnings: &mut Vec<Warning>) {
 
 impl Answers {
     pub fn of(answers: <Question as Analysis>::Output, run: &mut Analysed<()>) -> Self {
-        let (((mut summary, of_kernels), of_training), timeline) = answers;
+        let ((mut idle, ((mut summary, of_kernels), of_training)), timeline) = answers;
         let ((by_name, by_class), ((breakdown, layers), (durations, (shapes, mut counters)))) = of_kernels;
-        let ((steps, mut idle), ((mut memory, ranks), mut over_time)) = of_training;
+        let (steps, ((mut memory, ranks), mut over_time)) = of_training;
         idle.put_on(&timeline.clock);
         memory.put_on(&timeline.clock);
         over_time.put_on(&timeline.clock);

@@ -67,15 +67,6 @@ fn of_kernels(subject: &Subject, answers: &Answers, run: &Analysed<()>) -> Resul
     Ok(all.into_iter().map(Section::from).collect())
 }
 
-/// Beside GPU work, its times have been put on the run's clock.
-fn memory_figure(held: &MemoryReport, sources: &[SourceInfo]) -> Result<Figure> {
-    let mut figure = memory::figure(held, sources)?;
-    if let (Chart::Panels(panels), Some(_)) = (&mut figure.chart, held.devices.first().and_then(|own| own.origin_ns)) {
-        panels.x.name = "Time since the first GPU activity".to_owned();
-    }
-    Ok(figure)
-}
-
 fn of_training(subject: &Subject, answers: &Answers, run: &Analysed<()>) -> Result<Vec<Section>> {
     let (Answers { steps: table, idle, memory: held, ranks: by_rank, over_time, .. }, sources) =
         (answers, &run.sources);
@@ -106,7 +97,7 @@ fn of_training(subject: &Subject, answers: &Answers, run: &Analysed<()>) -> Resu
         all.push(if idle.devices.is_empty() { section.figure(busy)? } else { section });
     }
     if !held.devices.is_empty() || !held.sampled.is_empty() {
-        let section = subject.section("Memory").figure(|_| memory_figure(held, sources))?;
+        let section = subject.section("Memory").figure(|_| memory::figure(held, sources))?;
         all.push(section.page(commands::memory::page(&run.with(held.clone()), Medium::Report))?);
     }
     if by_rank.ranks.len() > 1 || !by_rank.horovod.is_empty() {

@@ -26,8 +26,8 @@ impl<const DEPTH: u8> Events<DEPTH> {
                 }
                 b"bytes" => row.bytes = value.int(),
                 b"size" if kind == GpuKind::Copy => row.bytes = row.bytes.or(value.int()),
-                b"grid" if Self::IS_WHOLE => [row.grid_x, row.grid_y, row.grid_z] = dimensions(value),
-                b"block" if Self::IS_WHOLE => [row.block_x, row.block_y, row.block_z] = dimensions(value),
+                b"grid" if Self::IS_WHOLE => [row.grid_x, row.grid_y, row.grid_z] = self.dimensions(value),
+                b"block" if Self::IS_WHOLE => [row.block_x, row.block_y, row.block_z] = self.dimensions(value),
                 b"registers per thread" if Self::IS_WHOLE => row.registers_per_thread = value.int(),
                 b"shared memory" if Self::IS_WHOLE => row.shared_memory_bytes = value.int(),
                 b"Collective name" => row.collective = self.text(value),
@@ -48,6 +48,13 @@ impl<const DEPTH: u8> Events<DEPTH> {
         }
         self.trace.push_gpu(row, Some(event.position));
         Some(())
+    }
+
+    fn dimensions(&mut self, array: Value<'_>) -> [Option<u32>; 3] {
+        self.grids.get(array.raw()).copied().unwrap_or_else(|| {
+            let mut items = array.items();
+            *self.grids.entry(array.raw().into()).or_insert(std::array::from_fn(|_| items.next()?.int()))
+        })
     }
 
     /// The range profiler replays each kernel and reports its counters. The times are made up.
@@ -73,11 +80,6 @@ impl<const DEPTH: u8> Events<DEPTH> {
 /// A GPU's lane has its number, in a merged file after a label: `[TP01] 0`.
 pub(super) fn lane_number(pid: Value<'_>) -> Option<i32> {
     pid.int().or_else(|| pid.text().rsplit_once("] ")?.1.parse().ok())
-}
-
-fn dimensions(array: Value<'_>) -> [Option<u32>; 3] {
-    let mut items = array.items();
-    std::array::from_fn(|_| items.next()?.int())
 }
 
 fn collective_bytes(event: &Event<'_>) -> Option<i64> {

@@ -138,7 +138,9 @@ struct Events<const DEPTH: u8> {
     flow_ends: Vec<flows::End>,
     /// Shapes repeat endlessly, so each spelling is compacted once.
     compacted: foldhash::HashMap<Box<[u8]>, Text>,
-    /// Likewise what the name of a copy or memset says.
+    /// Likewise the sizes of grids and blocks.
+    grids: foldhash::HashMap<Box<[u8]>, [Option<u32>; 3]>,
+    /// And what the name of a copy or memset says.
     routes: foldhash::HashMap<Text, routes::Route>,
     /// And the texts that the events of a stencil share.
     identities: Vec<Option<Identity>>,

@@ -47,11 +47,11 @@ fn read_work<const N: usize>(
     (database, kind): (&Database, &str),
     (trace, workers): (&mut TraceBuilder, &mut Workers),
     columns: [&str; N],
-    describe: impl Fn(&mut Interner, &mut Names, [Cell<'_>; N]) -> GpuRow + Sync,
+    describe: impl Fn(&mut Interner, &mut Names, &[Cell<'_>; N]) -> GpuRow + Sync,
 ) -> Result<(), Failure> {
     let parts =
         database.scan_into(trace, &activity_table(database, kind), columns, |trace, part: &mut Part, cells| {
-            let [start, end, device, stream, correlation, process] = std::array::from_fn(|place| cells[place]);
+            let [start, end, device, stream, correlation, process, ..] = cells[..] else { return };
             let (Some(start_ns), Some(end_ns), Some(device)) = (start.int(), end.int(), device.int()) else {
                 return trace.diagnostics.count(&INCOMPLETE_EVENTS, None);
             };
@@ -65,7 +65,7 @@ fn read_work<const N: usize>(
                 ))
             });
             let (row, correlation) =
-                (describe(&mut trace.texts, &mut part.names, cells), correlation.int().filter(|&id| id != 0));
+                (describe(&mut trace.texts, &mut part.names, &cells), correlation.int().filter(|&id| id != 0));
             trace
                 .push_gpu(GpuRow { start_ns, end_ns, device, stream: stream.int(), correlation, process, ..row }, None);
         })?;
@@ -92,25 +92,31 @@ impl Export<'_> {
             // From the grid on.
             columns[8..].fill("");
         }
-        read_work((self.database, "KERNEL"), (&mut self.trace, &mut self.workers), columns, |texts, names, cells| {
-            let [.., name, short_name, gx, gy, gz, bx, by, bz, registers, static_bytes, dynamic_bytes] = cells;
-            let mut spelled = |id| names.of(id, || self.strings.intern(id, texts));
-            let name = spelled(name).or_else(|| spelled(short_name));
-            let shared_memory = static_bytes.int::<u32>().zip(dynamic_bytes.int());
-            GpuRow {
-                kind: GpuKind::Kernel,
-                name: name.unwrap_or_else(|| texts.intern("(unnamed kernel)")),
-                grid_x: gx.int(),
-                grid_y: gy.int(),
-                grid_z: gz.int(),
-                block_x: bx.int(),
-                block_y: by.int(),
-                block_z: bz.int(),
-                registers_per_thread: registers.int(),
-                shared_memory_bytes: shared_memory.and_then(|(fixed, dynamic)| fixed.checked_add(dynamic)),
-                ..GpuRow::default()
-            }
-        })
+        read_work(
+            (self.database, "KERNEL"),
+            (&mut self.trace, &mut self.workers),
+            columns,
+            #[inline(always)]
+            |texts, names, cells| {
+                let [.., name, short_name, gx, gy, gz, bx, by, bz, registers, static_bytes, dynamic_bytes] = *cells;
+                let name = names.of(name, || self.strings.intern(name, texts));
+                let name = name.or_else(|| self.strings.intern(short_name, texts));
+                let shared_memory = static_bytes.int::<u32>().zip(dynamic_bytes.int());
+                GpuRow {
+                    kind: GpuKind::Kernel,
+                    name: name.unwrap_or_else(|| texts.intern("(unnamed kernel)")),
+                    grid_x: gx.int(),
+                    grid_y: gy.int(),
+                    grid_z: gz.int(),
+                    block_x: bx.int(),
+                    block_y: by.int(),
+                    block_z: bz.int(),
+                    registers_per_thread: registers.int(),
+                    shared_memory_bytes: shared_memory.and_then(|(fixed, dynamic)| fixed.checked_add(dynamic)),
+                    ..GpuRow::default()
+                }
+            },
+        )
     }
 
     fn read_copies(&mut self) -> Result<(), Failure> {
@@ -123,7 +129,7 @@ impl Export<'_> {
             (self.database, "MEMCPY"),
             (&mut self.trace, &mut self.workers),
             columns,
-            |texts, names, [.., kind, source, destination, bytes]| {
+            |texts, names, &[.., kind, source, destination, bytes]| {
                 let copy_kind = kind.int::<usize>().unwrap_or(0);
                 let (what, short_form) = match copy_kind.checked_sub(11).and_then(|index| UNIFIED_COPY_KINDS.get(index))
                 {
@@ -149,7 +155,7 @@ impl Export<'_> {
             (self.database, "MEMSET"),
             (&mut self.trace, &mut self.workers),
             columns,
-            |texts, _, [.., kind, bytes]| {
+            |texts, _, &[.., kind, bytes]| {
                 let (name, destination_memory) = (texts.intern("[CUDA memset]"), memory(kind));
                 GpuRow { kind: GpuKind::Memset, name, bytes: bytes.int(), destination_memory, ..GpuRow::default() }
             },
