@@ -13,6 +13,9 @@ from typing import Any
 Event = dict[str, Any]
 
 
+KERNELS_OF_A_DEVICE = 10
+
+
 @dataclass
 class Inputs:
     shared: Path
@@ -95,7 +98,7 @@ class Inputs:
         return self.made(f"ranks-{count}", write)
 
     def shaped(self, shape: str, count: int) -> Path:
-        """A trace that has `count` of one thing that could make an analysis quadratic: steps, nesting or names."""
+        """A trace that has `count` of one thing that could make an analysis quadratic, such as steps or names."""
         document = {"schemaVersion": 1}
         return self.made(
             f"{shape}-{count}.json",
@@ -124,7 +127,8 @@ def _events(shape: str, count: int) -> Iterator[Event]:
         yield event("cpu_op", f"op{index}" if shape == "names" else "aten::mm", start_us + 1, operator_us)
         yield event("cuda_runtime", "cudaLaunchKernel", start_us + 5, 5, correlation=index + 1)
         kernel = f"void gemm<float, {index if shape == 'names' else index % 7}>(float*)"
-        yield event("kernel", kernel, start_us + 15, 50, correlation=index + 1)
+        device = index // KERNELS_OF_A_DEVICE if shape == "devices" else 0
+        yield event("kernel", kernel, start_us + 15, 50, correlation=index + 1, device=device)
 
 
 def remove(path: Path) -> None:

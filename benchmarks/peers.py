@@ -158,7 +158,7 @@ class Benchmark:
     def growth(self) -> Iterator[Row]:
         """For each way in which an input can grow tenfold, the command whose time grows most."""
         pairs = {"events": [self.inputs.repeated("pytorch", repeats) for repeats in (50, 5)]}
-        for shape in ("steps", "nesting", "names"):
+        for shape in ("steps", "nesting", "names", "devices"):
             pairs[shape] = [self.inputs.shaped(shape, count) for count in (100_000, 10_000)]
         commands = [command.split() for command in ANALYSES]
         commands += [["report", "-o", str(self.inputs.work / "report.html")]]

@@ -53,7 +53,7 @@ fn memory_stacks_up_to_its_peak_and_falls_between_steps() {
         if name.starts_with("peak") {
             assert_eq!(bytes, truth.peak_bytes);
         } else if name != "reserved" {
-            *totals.entry(row["time_since_the_first_allocation_ns"].as_i64().unwrap()).or_default() += bytes;
+            *totals.entry(row["time_since_the_first_gpu_activity_ns"].as_i64().unwrap()).or_default() += bytes;
         }
     }
     assert_eq!(totals.values().max(), Some(&truth.peak_bytes));

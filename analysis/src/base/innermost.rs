@@ -16,9 +16,16 @@ pub(crate) type Lane = (Option<Text>, Option<Text>);
 pub(crate) struct Innermost<T> {
     /// Sorted and disjoint.
     pieces: Vec<(Span, T)>,
-    /// Where the latest search ended; the next is usually close by.
-    latest: AtomicUsize,
+    /// For each of a few threads, where its latest search ended; the next is usually close by.
+    latest: Box<[Hint; HINTS]>,
 }
+
+const HINTS: usize = 8;
+
+/// In a cache line of its own.
+#[derive(Default)]
+#[repr(align(64))]
+struct Hint(AtomicUsize);
 
 impl<T: Copy> Innermost<T> {
     /// Of two equal spans, the later in `intervals` is the inner one.
@@ -43,7 +50,7 @@ impl<T: Copy> Innermost<T> {
             now_ns = until_ns;
             open.extend(next);
         }
-        Self { pieces, latest: AtomicUsize::new(0) }
+        Self { pieces, latest: Box::default() }
     }
 
     pub fn by_lane(intervals: impl Iterator<Item = (Lane, Span, T)>) -> HashMap<Lane, Self> {
@@ -55,10 +62,12 @@ impl<T: Copy> Innermost<T> {
     }
 
     /// The pieces inside `window`, clipped to it.
+    #[inline]
     pub fn within(&self, window: Span) -> impl Iterator<Item = (Span, T)> + '_ {
+        let Hint(latest) = &self.latest[rayon::current_thread_index().unwrap_or(0) % HINTS];
         let first =
-            partition_point_near(&self.pieces, self.latest.load(Relaxed), |(span, _)| span.end_ns <= window.start_ns);
-        self.latest.store(first, Relaxed);
+            partition_point_near(&self.pieces, latest.load(Relaxed), |(span, _)| span.end_ns <= window.start_ns);
+        latest.store(first, Relaxed);
         self.pieces[first..].iter().map_while(move |&(span, value)| Some((span.overlap(window)?, value)))
     }
 

@@ -82,7 +82,7 @@ impl ReadArgs {
         if self.is_for_sharing {
             kernscope_ingest::Location::label_for_sharing(&mut inputs.locations);
         }
-
+        super::allocator::prepare_for(&inputs.locations);
         inputs.options.strict = self.strict;
         inputs.options.log_patterns = self.log_pattern.clone();
         inputs.keep_going = self.keep_going;

@@ -112,7 +112,10 @@ mod tests {
                 ANY_DIGIT => block[at].is_ascii_digit(),
                 byte => byte == block[at],
             };
-            assert_eq!(blocks.misfits(&stencil, &block), (0..BLOCK_BYTES).map(|at| u32::from(!fits(at)) << at).sum());
+            let bits =
+                |holds: &dyn Fn(usize) -> bool| (0..BLOCK_BYTES).map(|at| u32::from(holds(at)) << at).sum::<u32>();
+            assert_eq!(blocks.misfits(&stencil, &block), bits(&|at| !fits(at)));
+            assert_eq!(blocks.closing_braces(&block), bits(&|at| block[at] == b'}'));
         }
     }
 

@@ -285,3 +285,42 @@ fn limits_and_fragments_are_named() {
     let fragment = br#"{"name": "a", "ph": "B", "pid": 1}, {"name": "a", "ph": "E", "pid": 1}"#;
     assert!(read_in_chunks(fragment, 4096).unwrap_err().contains("fragment"));
 }
+
+/// Takes each name from the first event of its stencil, as a format may.
+#[derive(Default)]
+struct NamesByStencil {
+    known: std::collections::HashMap<usize, String>,
+    names: Vec<String>,
+    repeat_count: usize,
+}
+
+impl Collector for NamesByStencil {
+    fn event(&mut self, event: &Event<'_>) {
+        let own = || event.name().text().into_owned();
+        self.repeat_count += usize::from(event.stencil.is_some());
+        self.names
+            .push(event.stencil.map_or_else(own, |stencil| self.known.entry(stencil).or_insert_with(own).clone()));
+    }
+
+    fn append(&mut self, next: Self) {
+        self.names.extend(next.names);
+        self.repeat_count += next.repeat_count;
+    }
+}
+
+#[test]
+fn stencils_keep_names_apart_also_when_they_overflow_and_start_over() {
+    let (unique_count, repeat_count) = (70_000, 30_000);
+    let name = |index: usize| format!("op{}", if index < unique_count { index } else { index % 50 });
+    let names = Vec::from_iter((0..unique_count + repeat_count).map(name));
+    let event =
+        |(index, name)| format!(r#"{{"ph": "X", "cat": "cpu_op", "name": "{name}", "ts": {index}, "dur": 1.5}}"#);
+    let text = format!("[{}]", Vec::from_iter(names.iter().enumerate().map(event)).join(",\n"));
+    let mut input = Input::open(&Location::in_memory("test", text.as_bytes()), &Default::default()).unwrap();
+    let mut document = Document::open(&mut input).unwrap().unwrap();
+    document.chunk_bytes = 1 << 16;
+    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let (seen, ..) = one_thread.install(|| document.read::<NamesByStencil>()).unwrap();
+    assert!(seen.names == names);
+    assert!(seen.repeat_count > repeat_count / 2, "{}", seen.repeat_count);
+}

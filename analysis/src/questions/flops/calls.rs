@@ -151,8 +151,16 @@ const INPUTS: [&str; 8] = ["operator", "shapes", "types", "values", "next_shapes
 /// The kernels, with their `owner`, [`SIGNS`] and [`INPUTS`].
 fn kernels(scope: &Scope<'_>, next_inputs: &HashMap<usize, Text>, grouping: Grouping) -> Result<LazyFrame> {
     let (host, classes, owners) = (scope.host(), scope.work_classes(), owners(scope));
-    let column = |name: &str, value: &dyn Fn(usize) -> Option<u32>| {
+    let is_arithmetic =
+        |row: usize| matches!(classes[row], KernelClass::Gemm | KernelClass::Convolution | KernelClass::Attention);
+    let filled = |name: &str, value: &dyn Fn(usize) -> Option<u32>| {
         Column::new(name.into(), Vec::from_iter((0..owners.len()).map(value)))
+    };
+    // These tell calls apart, and a trace without shapes has none.
+    let has_owners = owners.iter().any(Option::is_some);
+    let column = |name: &str, value: &dyn Fn(usize) -> Option<u32>| match has_owners {
+        true => filled(name, value),
+        false => Column::full_null(name.into(), owners.len(), &DataType::UInt32),
     };
     let of_owner =
         |name, text: fn(RangeRow) -> Option<Text>| column(name, &|row| text(host.range(owners[row]?)?).map(Text::id));
@@ -171,13 +179,11 @@ fn kernels(scope: &Scope<'_>, next_inputs: &HashMap<usize, Text>, grouping: Grou
         signs_in(scope.trace.gpu.row(row).name)[sign]
             || scope.operator_name(row).is_some_and(|name| signs_in(name)[sign])
     };
-    let is_arithmetic =
-        |row: usize| matches!(classes[row], KernelClass::Gemm | KernelClass::Convolution | KernelClass::Attention);
     let is_by_step = grouping == Grouping::ByStep;
     let mut columns = vec![
         column("owner", &|row| Some(owners[row]? as u32)),
         column("rerun", &|row| Some(scope.rerun(row)? as u32)),
-        column("is_arithmetic", &|row| Some(is_arithmetic(row).into())),
+        filled("is_arithmetic", &|row| Some(is_arithmetic(row).into())),
         of_owner("operator", |range| Some(range.name)),
         of_owner("shapes", |range| range.input_shapes),
         of_owner("types", |range| range.input_types),

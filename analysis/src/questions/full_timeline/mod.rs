@@ -67,7 +67,8 @@ impl Analysis for FullTimeline {
     type Output = RunTimeline;
 
     fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {
-        let (timeline, cuts) = rayon::join(|| SourceTimeline::of(scope), || self.replays.cut(scope));
+        // The cut comes first, as only one thread can work on it.
+        let (cuts, timeline) = rayon::join(|| self.replays.cut(scope), || SourceTimeline::of(scope));
         Ok((timeline, (SourceClock::of(scope), cuts)))
     }
 

@@ -1,5 +1,7 @@
 //! The timeline of one source: its extents, steps, lanes and packs.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -254,17 +256,25 @@ impl SourceTimeline {
             let by_time = || self.stretches.at(&edges_ns, start_ns.saturating_sub(self.origin_ns));
             (owner.map_or_else(by_time, |step| self.stretches.of_step(step)), item)
         };
-        let ledger = Ledger::new(scope, idle::Host::with_names(scope));
-        let mut blame = |device: i32, gap: Gap| {
-            let blamed = Blamed::of(scope, &ledger, gap);
-            overviews[packer.layout.idle_lanes[&device] as usize][0].add(gap.span, blamed.cause.place() as u8);
-            blamed
+        let host = idle::Host::with_names(scope);
+        let pack_stretch = |ledger: &mut Ledger<'_, '_>, (steps, items): (Range<usize>, Vec<Item>)| {
+            let mut gaps = Vec::new();
+            let mut blame = |device: i32, gap: Gap| {
+                let blamed = Blamed::of(scope, ledger, gap);
+                gaps.push((device, gap.span, blamed.cause.place() as u8));
+                blamed
+            };
+            let packs =
+                Vec::from_iter(packfuls(&items).map(|items| packer.pack_work((items, steps.clone()), &mut blame)));
+            (packs, gaps)
         };
-        let mut packs = Vec::new();
-        for (steps, items) in self.stretches.divide(gpu_items(scope, packer.layout, gpu).into_iter().map(stretch)) {
-            packs.extend(packfuls(&items).map(|items| packer.pack_work((items, steps.clone()), &mut blame)));
+        let stretches = self.stretches.divide(gpu_items(scope, packer.layout, gpu).into_iter().map(stretch));
+        let (packs, gaps): (Vec<_>, Vec<_>) =
+            stretches.into_par_iter().map_init(|| Ledger::new(scope, &host), pack_stretch).unzip();
+        for (device, span, cause) in gaps.into_iter().flatten() {
+            overviews[packer.layout.idle_lanes[&device] as usize][0].add(span, cause);
         }
-        packs
+        packs.into_iter().flatten().collect()
     }
 
     fn host_packs(&self, packer: &Packer<'_, '_>) -> Vec<Pack> {

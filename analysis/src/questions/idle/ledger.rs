@@ -18,7 +18,7 @@ const EVENTS_PER_BLOCK: usize = 8;
 type Totals = Rc<BTreeMap<Cause, i64>>;
 
 pub(crate) struct Ledger<'s, 'a> {
-    host: Host<'s, 'a>,
+    host: &'s Host<'s, 'a>,
     /// The length of the smallest block, a power of two; `None` with few GPUs.
     block_ns: Option<i64>,
     /// Each block is such a length times a power of two, and begins at a multiple of its length.
@@ -26,7 +26,7 @@ pub(crate) struct Ledger<'s, 'a> {
 }
 
 impl<'s, 'a> Ledger<'s, 'a> {
-    pub fn new(scope: &'s Scope<'a>, host: Host<'s, 'a>) -> Self {
+    pub fn new(scope: &'s Scope<'a>, host: &'s Host<'s, 'a>) -> Self {
         let blocks = ((scope.trace.ranges.len() + scope.trace.calls.len()) / EVENTS_PER_BLOCK).max(1) as i64;
         let window = scope.gpu_span.filter(|_| scope.work_by_device().len() > FEW_GPUS);
         let block_ns = window.map(|window| 1 << (window.length_ns() / blocks).max(1).ilog2());

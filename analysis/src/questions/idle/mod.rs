@@ -242,7 +242,8 @@ impl Analysis for Idle {
 
     fn part(&self, scope: &Scope<'_>) -> Result<IdleReport> {
         let mut report = IdleReport::default();
-        let (ledger, gaps) = (Ledger::new(scope, Host::with_names(scope)), Gaps::by_device(scope));
+        let host = Host::with_names(scope);
+        let (ledger, gaps) = (Ledger::new(scope, &host), Gaps::by_device(scope));
         scope.whole_gpus().iter().for_each(|(&device, activity)| {
             self.device(scope, &ledger, (device, activity, &gaps[&device]), &mut report)
         });

@@ -148,6 +148,8 @@ struct Line<'l, 's, 'a> {
     /// Every moment at which one of those begins or ends, the latest first.
     changes_ns: Vec<i64>,
     state: HostState,
+    /// The latest state in which time was spent, with its tag.
+    state_tag: Option<(HostState, u32)>,
     /// The threads that may name the time, besides that of the next call.
     lanes: Vec<Lane>,
     now_ns: i64,
@@ -201,7 +203,9 @@ impl Line<'_, '_, '_> {
     }
 
     fn spend(&mut self, span: Span, row: Option<usize>) {
-        let tag = self.tagger.of_host(self.state, None);
+        let known = self.state_tag.filter(|&(state, _)| state == self.state);
+        let (_, tag) =
+            *self.state_tag.insert(known.unwrap_or_else(|| (self.state, self.tagger.of_host(self.state, None))));
         if !self.is_open || self.graph.nodes[self.latest as usize].tag != tag {
             (self.latest, self.is_open) = (self.graph.follow(self.latest, tag, 0), true);
         }
@@ -272,6 +276,7 @@ pub(super) fn add<'s, 'a>(
         is_in_break: false,
         changes_ns,
         state,
+        state_tag: None,
         lanes,
         now_ns,
         latest,

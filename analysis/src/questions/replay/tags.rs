@@ -54,8 +54,8 @@ type Test<'s> = Box<dyn Fn(usize) -> bool + 's>;
 
 /// Whether a row of `gpu` is part of `target`. `None` where its resource decides, or where none is.
 fn work_test<'s>(scope: &'s Scope<'_>, target: &'s Target, has_slow_update: bool) -> Option<Test<'s>> {
-    let work = |row: usize| scope.trace.gpu.row(row);
-    let is_kernel = move |row: usize| work(row).kind == GpuKind::Kernel;
+    let gpu = &scope.trace.gpu;
+    let is_kernel = move |row: usize| gpu.row(row).kind == GpuKind::Kernel;
     let inside = |kinds: &[RangeKind], pattern: &regex::Regex| {
         let (host, matches) = (scope.host(), scope.by_name(|name| pattern.is_match(name)));
         host.innermost(|row| host.range(row).is_some_and(|range| kinds.contains(&range.kind) && matches(range.name)))
@@ -63,13 +63,13 @@ fn work_test<'s>(scope: &'s Scope<'_>, target: &'s Target, has_slow_update: bool
     Some(match target {
         Target::Kernel(pattern) => {
             let matches = scope.by_name(|name| pattern.is_match(name));
-            Box::new(move |row| is_kernel(row) && matches(work(row).name))
+            Box::new(move |row| is_kernel(row) && matches(gpu.row(row).name))
         }
         Target::Operator(pattern) => {
             let (around, matches) =
                 (inside(&[RangeKind::Operator], pattern), scope.by_name(|name| pattern.is_match(name)));
             Box::new(move |row| {
-                work(row).operator.is_some_and(&matches)
+                gpu.row(row).operator.is_some_and(&matches)
                     || scope.work_operators()[row].is_some_and(|operator| around.get(operator as usize).is_some())
             })
         }
@@ -94,11 +94,11 @@ fn work_test<'s>(scope: &'s Scope<'_>, target: &'s Target, has_slow_update: bool
                 is_plain_fp32(name) && matches!(KernelClass::of(name), KernelClass::Gemm | KernelClass::Convolution)
             });
             Box::new(move |row| {
-                is_plain(work(row).name) && scope.device(work(row).device).is_some_and(has_tensor_cores)
+                is_plain(gpu.row(row).name) && scope.device(gpu.row(row).device).is_some_and(has_tensor_cores)
             })
         }
         Target::Uploads => Box::new(move |row| is_upload(scope, row)),
-        Target::UpdateKernels if has_slow_update => Box::new(move |row| is_update(scope, row)),
+        Target::UpdateKernels if has_slow_update => Box::new(is_update(scope)),
         _ => return None,
     })
 }
@@ -107,14 +107,13 @@ pub(super) fn is_upload(scope: &Scope<'_>, row: usize) -> bool {
     scope.trace.gpu.row(row).direction == Some(CopyDirection::HostToDevice)
 }
 
-fn is_update(scope: &Scope<'_>, row: usize) -> bool {
-    let work = scope.trace.gpu.row(row);
-    let name = || scope.trace.text(work.name);
-    work.kind == GpuKind::Kernel
-        && scope.work_phases()[row] == Some(Phase::Optimizer)
-        && !name().contains("Fused")
-        && !name().contains("fused")
-        && !scope.is_communication(name())
+fn is_update<'s>(scope: &'s Scope<'_>) -> impl Fn(usize) -> bool + 's {
+    let may_be_fused =
+        scope.by_name(|name| !name.contains("Fused") && !name.contains("fused") && !scope.is_communication(name));
+    move |row| {
+        let work = scope.trace.gpu.row(row);
+        work.kind == GpuKind::Kernel && scope.work_phases()[row] == Some(Phase::Optimizer) && may_be_fused(work.name)
+    }
 }
 
 pub(super) struct Tagger<'s, 'a> {
@@ -136,7 +135,7 @@ pub(super) struct Tagger<'s, 'a> {
 impl<'s, 'a> Tagger<'s, 'a> {
     pub fn new(scope: &'s Scope<'a>, request: &'s Request<'s>, extent: &Extent) -> Self {
         let has_slow_update = request.targets.iter().any(|target| matches!(target, Target::UpdateKernels))
-            && extent.counted_rows().filter(|&row| is_update(scope, row)).count()
+            && extent.counted_rows().map(is_update(scope)).filter(|&is_update| is_update).count()
                 >= FEW_UPDATE_KERNELS * (extent.times_ns.len() - 1);
         Self {
             scope,

@@ -55,7 +55,8 @@ impl Serving {
         if steps.iter().all(|step| step.served.is_none()) {
             return Self(kinds);
         }
-        let (host, gaps) = (Ledger::new(scope, Host::with_names(scope)), Gaps::by_device(scope));
+        let names = Host::with_names(scope);
+        let (host, gaps) = (Ledger::new(scope, &names), Gaps::by_device(scope));
         for (step, served) in steps.iter().filter_map(|step| Some((step, step.served?))) {
             let sums = kinds.entry(served.kind).or_default();
             sums.times_ns.push(step.time.length_ns());

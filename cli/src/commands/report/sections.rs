@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use kernscope_analysis::full_timeline::RunTimeline;
-use kernscope_analysis::{Analysed, Key, MemoryReport, SourceInfo, units};
-use kernscope_plots::{Chart, Figure};
+use kernscope_analysis::{Analysed, Key, units};
 
 use super::answers::{Answers, MOST_GAPS};
 use super::extents;
