@@ -30,6 +30,12 @@ impl<'a> Capture<'a> {
         self.lent.map_or(&[], |lent| &lent.ranges)
     }
 
+    /// Whether any operator, of its own or borrowed, has the shapes of its inputs.
+    pub(crate) fn has_shapes(&self) -> bool {
+        self.trace.ranges.any(|range| range.input_shapes.is_some())
+            || self.lent_ranges().iter().any(|(range, _)| range.input_shapes.is_some())
+    }
+
     pub(crate) fn is_timeline(&self) -> bool {
         self.trace.source.kind == SourceKind::Timeline
     }

@@ -174,11 +174,7 @@ impl Linked<'_> {
         let id = |row| {
             self.key_id(key, row).unwrap_or_else(|| if self.lacks_launch(key, row) { UNLAUNCHED } else { ABSENT })
         };
-        let mut ids = Vec::with_capacity(self.trace.gpu.len());
-        match key {
-            Key::Name | Key::Family => self.trace.gpu.each(|_, row| ids.push(row.name.id().into())),
-            _ => ids.extend((0..self.trace.gpu.len()).map(id)),
-        }
+        let ids: Vec<i64> = (0..self.trace.gpu.len()).map(id).collect();
         let has_kernels = !ids.is_empty() || self.trace.totals.rows().any(|row| row.kind == Some(GpuKind::Kernel));
         let names_operators = || self.trace.gpu.any(|row| row.operator.is_some());
         let is_missing = has_kernels && ids.iter().all(|&id| id <= UNLAUNCHED);

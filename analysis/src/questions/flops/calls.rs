@@ -129,6 +129,9 @@ fn next_inputs(scope: &Scope<'_>) -> HashMap<usize, Text> {
 
 /// For each row of `gpu`, the row of `host` whose formula counts it.
 fn owners(scope: &Scope<'_>) -> Vec<Option<usize>> {
+    if !scope.has_shapes() {
+        return vec![None; scope.trace.gpu.len()];
+    }
     let (host, classes) = (scope.host(), scope.work_classes());
     let standing = scope.by_name(|name| Operator::named(name).map(|(_, standing)| standing));
     let [usual, inner, outer] = [Standing::Usual, Standing::Inner, Standing::Outer].map(|wanted| {

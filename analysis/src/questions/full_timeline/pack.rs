@@ -116,8 +116,12 @@ impl PackWriter {
     fn add(&mut self, table: &'static str, name: &'static str, is_delta: bool, values: &[i64]) {
         let unit = if values.iter().all(|value| value % 1000 == 0) { 1000 } else { 1 };
         self.columns.push(ColumnHeader { table, name, count: values.len(), unit, is_delta });
-        for &value in values {
-            write_number(&mut self.numbers, if unit == 1 { value } else { value / 1000 });
+        for number in values.iter().map(|&value| if unit == 1 { value } else { value / 1000 }) {
+            match number {
+                // Most are this small, and their own encoding.
+                0..64 => self.numbers.push(number as u8),
+                _ => write_number(&mut self.numbers, number),
+            }
         }
     }
 

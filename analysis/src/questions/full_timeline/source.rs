@@ -280,7 +280,8 @@ impl SourceTimeline {
     fn host_packs(&self, packer: &Packer<'_, '_>) -> Vec<Pack> {
         let (host, layout, edges_ns) = (packer.scope.host(), packer.layout, self.step_edges_ns(true));
         let mut packs = Vec::new();
-        for layer in [Layer::Host, Layer::Frames] {
+        let has_frames = layout.lanes.iter().any(|lane| lane.kind == LaneKind::Frames);
+        for layer in [Layer::Host].into_iter().chain(has_frames.then_some(Layer::Frames)) {
             let stretch = |row: usize| {
                 let is_frame = layout.lanes[layout.host_seats[row]?.lane as usize].kind == LaneKind::Frames;
                 let start_ns = || host.span(row).start_ns.saturating_sub(self.origin_ns);

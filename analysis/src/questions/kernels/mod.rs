@@ -8,6 +8,7 @@ pub use groups::Group;
 use groups::{Owners, Values};
 use kernscope_ingest::{Detail, GpuKind};
 use polars::prelude::*;
+use rayon::prelude::*;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -143,7 +144,11 @@ impl Kernels {
 
     /// Each group's launches on the timeline: those that match, and apart from them those that do not.
     fn tally_timeline(&self, scope: &Scope<'_>) -> Result<Vec<(Values, bool, Tally)>> {
-        let (mut columns, mut by) = (groups::columns(scope, &self.by), groups::by(&self.by));
+        // The table has the names itself.
+        let linked = Vec::from_iter(self.by.iter().copied().filter(|&key| key != Key::Name));
+        let own: &[&str] = if linked.len() < self.by.len() { &["name"] } else { &[] };
+        let (mut columns, mut by) = (groups::columns(scope, &linked), groups::by(&linked));
+        by.extend(own.iter().copied().map(col));
         let matches = scope.by_name(|kernel| self.matches(kernel));
         if self.matching.is_some() {
             columns.push(Column::new(
@@ -161,7 +166,7 @@ impl Kernels {
             duration().max().alias("max"),
         ];
         figures.extend(self.quantiles.then(duration));
-        let found = scope.selected_work(GpuKind::Kernel, &[], columns)?.group_by(by).agg(figures).collect()?;
+        let found = scope.selected_work(GpuKind::Kernel, own, columns)?.group_by(by).agg(figures).collect()?;
 
         let column = |name| known_integers(&found, name);
         let (examples, counts, totals, minima, maxima) =
@@ -171,7 +176,7 @@ impl Kernels {
             if self.quantiles
                 && let Some(list) = found.column("duration_ns")?.list()?.get_as_series(row)
             {
-                durations_ns.extend(list.i64()?.iter().flatten());
+                list.i64()?.data_views().for_each(|part| durations_ns.extend_from_slice(part));
             }
             let (total_ns, min_ns, max_ns) = (Some(totals[row]), Some(minima[row]), Some(maxima[row]));
             let is_match = matches(scope.trace.gpu.row(examples[row] as usize).name);
@@ -215,7 +220,7 @@ impl Analysis for Kernels {
                 .for_each(|(values, tally)| merged.add(owners.in_run(source, &self.by, values), tally));
         }
         let group = |(values, tally): (Values, Tally)| tally.into_group(Group::new(&self.by, values), merged.all);
-        let mut rows: Vec<_> = merged.groups.into_iter().map(group).collect();
+        let mut rows: Vec<_> = Vec::from_iter(merged.groups).into_par_iter().map(group).collect();
         rows.sort_by(|a, b| (b.total_ns, b.count).cmp(&(a.total_ns, a.count)).then_with(|| a.keys.compare(&b.keys)));
         Ok(KernelTable { kernels: merged.all, rows })
     }
