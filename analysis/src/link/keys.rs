@@ -212,7 +212,7 @@ impl Linked<'_> {
         match key {
             Key::Name | Key::Family => {
                 let is_step = |row: usize| host.range(row).is_some_and(|range| range.kind == RangeKind::Step);
-                self.host_operators().get(row).or((!is_step(row)).then_some(row)).map(name)
+                self.host_operators().get(row).or_else(|| (!is_step(row)).then_some(row)).map(name)
             }
             Key::Operator => self.host_operators().get(row).map(name),
             Key::Range => self.host_ranges().get(row).map(name),

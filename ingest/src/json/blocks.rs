@@ -54,13 +54,13 @@ mod avx2 {
 
     const PREFETCH_BYTES: usize = 4096;
 
-    /// Proof that this processor has AVX2.
+    /// Proof that this processor has AVX2 and BMI1.
     #[derive(Clone, Copy)]
     pub(in crate::json) struct Avx2(());
 
     impl Avx2 {
         pub fn detect() -> Option<Self> {
-            is_x86_feature_detected!("avx2").then_some(Self(()))
+            (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1")).then_some(Self(()))
         }
 
         /// Asks for about an event's worth of later bytes. The processor's own prefetching stops at the end of each page.

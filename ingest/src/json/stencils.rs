@@ -125,14 +125,14 @@ impl Stencils {
     pub fn search(&self, bytes: &[u8]) -> Search {
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = self.avx2 {
-            // SAFETY: `avx2` proves the feature that the function is compiled for.
+            // SAFETY: `avx2` proves the features that the function is compiled for.
             return unsafe { self.search_with_avx2(avx2, bytes) };
         }
         self.search_with(Portable, bytes)
     }
 
     #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,bmi1")]
     fn search_with_avx2(&self, avx2: Avx2, bytes: &[u8]) -> Search {
         avx2.prefetch_after(bytes);
         self.search_with(avx2, bytes)

@@ -61,7 +61,7 @@ impl Analysis for Cpu {
     type Output = CpuReport;
 
     fn part(&self, scope: &Scope<'_>) -> Result<Self::Part> {
-        Ok((Sampled::of(scope), (Rates.part(scope)?, self_time::of(scope)?)))
+        Ok((Sampled::of(scope), (Rates.part(scope)?, self_time::of(scope))))
     }
 
     fn merge(&self, parts: Vec<Self::Part>, sources: &[SourceInfo], warnings: &mut Vec<Warning>) -> Result<CpuReport> {

@@ -3,11 +3,8 @@
 use std::collections::HashMap;
 
 use kernscope_ingest::{RangeKind, Text};
-use polars::prelude::*;
 use serde::Serialize;
 
-use crate::base::error::Result;
-use crate::base::frame::integer_columns;
 use crate::run::scope::Scope;
 
 /// All occurrences of one operator, annotation or call.
@@ -25,7 +22,7 @@ pub struct SelfTime {
 }
 
 /// The operators and annotations, and the calls, that start in the chosen window.
-pub(super) fn of(scope: &Scope<'_>) -> Result<[Vec<SelfTime>; 2]> {
+pub(super) fn of(scope: &Scope<'_>) -> [Vec<SelfTime>; 2] {
     let trace = scope.trace;
     let host = scope.host();
     let is_listed = |row: usize| {
@@ -37,30 +34,16 @@ pub(super) fn of(scope: &Scope<'_>) -> Result<[Vec<SelfTime>; 2]> {
         listed.get(row).into_iter().for_each(|owner| self_ns[owner] += own_ns);
     }
     let is_inside = |&row: &usize| scope.chosen.is_none_or(|window| window.contains(host.span(row).start_ns));
-    let rows: Vec<usize> = (0..host.len()).filter(|&row| is_listed(row)).filter(is_inside).collect();
-    let sums = df!(
-        "name" => rows.iter().map(|&row| host.name(row).id()).collect::<Vec<_>>(),
-        "list" => rows.iter().map(|&row| u32::from(host.range(row).is_none())).collect::<Vec<_>>(),
-        "total_ns" => rows.iter().map(|&row| host.span(row).length_ns()).collect::<Vec<_>>(),
-        "self_ns" => rows.iter().map(|&row| self_ns[row]).collect::<Vec<_>>(),
-    )?
-    .lazy()
-    .group_by([col("name"), col("list")])
-    .agg([len().alias("count"), col("self_ns").sum(), col("total_ns").sum()])
-    .collect()?;
-
-    let [names, lists, counts, self_ns, total_ns] =
-        integer_columns(&sums, ["name", "list", "count", "self_ns", "total_ns"])?;
-    let mut found = [Vec::new(), Vec::new()];
-    for row in 0..sums.height() {
-        let name = trace.text(Text::from_id(names[row] as u32)).to_owned();
-        found[lists[row] as usize].push(SelfTime {
-            name,
-            count: counts[row],
-            self_ns: self_ns[row],
-            total_ns: total_ns[row],
-        });
+    // Names are small numbers, so this is several times quicker than a query, and copies nothing.
+    let mut sums = [(); 2].map(|()| vec![[0; 3]; trace.text_count()]);
+    for row in (0..host.len()).filter(|&row| is_listed(row)).filter(is_inside) {
+        let [count, own_ns, total_ns] = &mut sums[usize::from(host.range(row).is_none())][host.name(row).id() as usize];
+        (*count, *own_ns, *total_ns) = (*count + 1, *own_ns + self_ns[row], *total_ns + host.span(row).length_ns());
     }
+    let named = |(id, [count, self_ns, total_ns]): (u32, [i64; 3])| {
+        (count > 0).then(|| SelfTime { name: trace.text(Text::from_id(id)).to_owned(), count, self_ns, total_ns })
+    };
+    let mut found = sums.map(|own| Vec::from_iter((0..).zip(own).filter_map(named)));
     // A summary has its calls' totals, and calls do not nest.
     found[1].extend(trace.totals.rows().filter(|row| row.kind.is_none()).filter_map(|row| {
         Some(SelfTime {
@@ -70,7 +53,7 @@ pub(super) fn of(scope: &Scope<'_>) -> Result<[Vec<SelfTime>; 2]> {
             total_ns: row.total_ns?,
         })
     }));
-    Ok(found)
+    found
 }
 
 /// Adds up the lists of all sources, and keeps the `top` with most self time.

@@ -6,6 +6,8 @@ use super::causes::{Cause, Gap};
 use super::ledger::Ledger;
 use crate::run::scope::Scope;
 
+const RECENT_PARTS: usize = 8;
+
 pub(crate) struct Blamed {
     /// The one with the largest part of the gap.
     pub cause: Cause,
@@ -18,9 +20,13 @@ pub(crate) struct Blamed {
 
 impl Blamed {
     pub fn of(scope: &Scope<'_>, ledger: &Ledger<'_, '_>, gap: Gap) -> Self {
-        let (mut parts, mut by_cause_ns) = (Vec::with_capacity(32), [0; Cause::LABELS.len()]);
+        let (mut parts, mut by_cause_ns) = (Vec::<(Cause, i64)>::with_capacity(32), [0; Cause::LABELS.len()]);
         ledger.add_up(gap, |cause, ns| {
-            parts.push((cause, ns));
+            // An operator's time comes in many pieces, between those of what it calls.
+            match parts.iter_mut().rev().take(RECENT_PARTS).find(|(known, _)| *known == cause) {
+                Some((_, sum_ns)) => *sum_ns += ns,
+                None => parts.push((cause, ns)),
+            }
             by_cause_ns[cause.place()] += ns;
         });
         parts.sort_unstable();
