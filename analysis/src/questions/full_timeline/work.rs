@@ -68,9 +68,10 @@ impl<'s, 'a> Packer<'s, 'a> {
     pub fn new(scope: &'s Scope<'a>, layout: &'s Layout, origin_ns: i64, extent: Span) -> Self {
         let mut is_seen = vec![false; scope.trace.text_count()];
         let mut is_new = |name: Text| !std::mem::replace(&mut is_seen[name.id() as usize], true);
-        let names = Vec::from_iter(
+        let mut names = Vec::from_iter(
             scope.trace.gpu.pick(|_, work| (work.kind == GpuKind::Kernel && is_new(work.name)).then_some(work.name)),
         );
+        names.sort_unstable();
         let full = Vec::from_iter(names.iter().map(|&name| scope.trace.text(name)));
         let short_names = names.into_iter().zip(short_names(&full, SHORT_NAME_CHARS)).collect();
         Self { scope, layout, origin_ns, dependencies: scope.dependencies(extent), short_names }

@@ -41,9 +41,11 @@ pub struct Shares {
 
 impl Shares {
     pub(super) fn of(played: &Played<'_>, path: &BTreeMap<Spent, f64>) -> Self {
-        let (length_ns, mut shares) = (path.values().sum::<f64>(), [0.0; Resource::ALL.len()]);
-        path.iter().for_each(|(&spent, ns)| shares[played.resource(spent) as usize] += ns / length_ns);
-        let [compute, communication, copies, input, host, latency] = shares;
+        let (length_ns, mut sums_ns) = (path.values().sum::<f64>(), [0.0; Resource::ALL.len()]);
+        path.iter().for_each(|(&spent, ns)| sums_ns[played.resource(spent) as usize] += ns);
+        // One division for each, so that a share is the same however finely its time is named.
+        let [compute, communication, copies, input, host, latency] =
+            sums_ns.map(|ns: f64| if ns > 0.0 { ns / length_ns } else { 0.0 });
         Self { compute, communication, copies, input, host, latency }
     }
 
