@@ -84,12 +84,14 @@ impl<C: Collector> Merger<C> {
     }
 }
 
+type HandedIn<C> = (Chunk, std::io::Result<Box<Speculated<C>>>);
+
 struct Queue<C> {
     /// Absent while a worker merges. The others hand in their chunks meanwhile, and go on.
     merger: Option<Box<Merger<C>>>,
     next_number: u64,
     /// Chunks that have yet to be merged. A failure to read ends the input.
-    waiting: BTreeMap<u64, (Chunk, std::io::Result<Box<Speculated<C>>>)>,
+    waiting: BTreeMap<u64, HandedIn<C>>,
     spare_chunks: Vec<Chunk>,
     failure: Option<Failure>,
     /// Set on failure or panic, so that no worker waits for a chunk that will not come.

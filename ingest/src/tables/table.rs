@@ -139,21 +139,18 @@ impl<R: Row> Table<R> {
     }
 
     /// What `wanted` takes from each row and its index. For a hot pass, this beats `filter` or
-    /// `enumerate` on [`rows`](Self::rows), which hand on whole rows and so read every column. It may run a thousand rows ahead.
+    /// `enumerate` on [`rows`](Self::rows), which hand on whole rows and so read every column.
+    /// It may run a thousand rows ahead.
     #[inline(always)]
     pub fn pick<T>(&self, mut wanted: impl FnMut(usize, R) -> Option<T>) -> impl Iterator<Item = T> {
         (0..self.len).step_by(BLOCK_ROWS).flat_map(move |first| {
             let mut found = Vec::new();
-            self.each_in_block(
-                first,
-                #[inline(always)]
-                |index, row| {
-                    if let Some(picked) = wanted(index, row) {
-                        found.reserve(BLOCK_ROWS * usize::from(found.is_empty()));
-                        found.push(picked);
-                    }
-                },
-            );
+            self.each_in_block(first, &mut |index, row| {
+                if let Some(picked) = wanted(index, row) {
+                    found.reserve(BLOCK_ROWS * usize::from(found.is_empty()));
+                    found.push(picked);
+                }
+            });
             found
         })
     }
@@ -187,16 +184,12 @@ impl<R: Row> Table<R> {
     #[inline(always)]
     pub fn each(&self, mut visit: impl FnMut(usize, R)) {
         for first in (0..self.len).step_by(BLOCK_ROWS) {
-            self.each_in_block(
-                first,
-                #[inline(always)]
-                |index, row| visit(index, row),
-            );
+            self.each_in_block(first, &mut visit);
         }
     }
 
     #[inline(always)]
-    fn each_in_block(&self, first: usize, mut visit: impl FnMut(usize, R)) {
+    fn each_in_block(&self, first: usize, visit: &mut impl FnMut(usize, R)) {
         let len = BLOCK_ROWS.min(self.len - first);
         R::each_in_block(
             &self.columns,
