@@ -9,8 +9,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Keeps the allocator's huge pages only for stores, whose reading is brief enough for page faults to matter.
 ///
 /// A virtual machine that gives free memory back to its host is slow to supply such pages, and a parser leaves
-/// many half empty. The allocator's own switch would act
-/// at start-up, and the program that `record` runs would inherit it.
+/// many half empty. The allocator's own switch would act at start-up, and the program that `record` runs would
+/// inherit it.
 pub fn prepare_for(locations: &[Location]) {
     if !locations.iter().all(Location::is_store) {
         #[cfg(target_os = "linux")]

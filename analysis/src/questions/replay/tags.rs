@@ -108,11 +108,13 @@ pub(super) fn is_upload(scope: &Scope<'_>, row: usize) -> bool {
 }
 
 fn is_update<'s>(scope: &'s Scope<'_>) -> impl Fn(usize) -> bool + 's {
-    let may_be_fused =
+    let is_still_to_fuse =
         scope.by_name(|name| !name.contains("Fused") && !name.contains("fused") && !scope.is_communication(name));
     move |row| {
         let work = scope.trace.gpu.row(row);
-        work.kind == GpuKind::Kernel && scope.work_phases()[row] == Some(Phase::Optimizer) && may_be_fused(work.name)
+        work.kind == GpuKind::Kernel
+            && scope.work_phases()[row] == Some(Phase::Optimizer)
+            && is_still_to_fuse(work.name)
     }
 }
 
